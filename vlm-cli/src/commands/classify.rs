@@ -1,0 +1,64 @@
+use std::io::Write;
+use std::path::PathBuf;
+
+use clap::Args;
+use serde::Serialize;
+use vlm::{Prediction, Towers};
+
+use super::{no_pictures, require_pictures};
+use crate::common::Common;
+use crate::progress::Tally;
+
+/// Choose a label for each picture, with no training
+#[derive(Args)]
+#[command(after_help = "Example: vlm classify photos --labels cat,dog,horse")]
+pub struct Classify {
+    /// Pictures, or folders to search recursively
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+    /// The labels to choose from, separated by commas
+    #[arg(long, value_name = "A,B,C", value_delimiter = ',', required = true)]
+    labels: Vec<String>,
+    /// The text that a picture is compared with; each label replaces {}
+    #[arg(long, default_value = vlm::DEFAULT_PROMPT)]
+    prompt: String,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    results: Vec<Row<'a>>,
+    skipped: usize,
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    path: String,
+    label: &'a str,
+    score: f32,
+}
+
+impl Classify {
+    pub fn run(&self, out: &mut impl Write) -> anyhow::Result<()> {
+        require_pictures(&self.paths)?;
+        let model = self.common.load(Towers::All)?;
+        let labels = self.labels.iter().map(|label| label.trim()).filter(|label| !label.is_empty());
+        let classifier = model.classifier(labels, &self.prompt)?;
+        let (mut tally, mut results) = (Tally::new(None), Vec::new());
+        for result in model.embed_files(&self.paths) {
+            let Some((path, vector)) = tally.record(result)? else { continue };
+            let Prediction { label, score } = classifier.classify(&vector);
+            if self.common.json {
+                results.push(Row { path: path.display().to_string(), label, score });
+            } else {
+                tally.aside(|| writeln!(out, "{}\t{label}\t{score:.3}", path.display()))?;
+            }
+        }
+        tally.finish(no_pictures(&self.paths))?;
+        if self.common.json {
+            writeln!(out, "{}", serde_json::to_string(&Report { results, skipped: tally.skipped })?)?;
+        }
+        Ok(())
+    }
+}

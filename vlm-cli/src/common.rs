@@ -1,0 +1,49 @@
+use std::path::PathBuf;
+
+use clap::builder::RangedU64ValueParser;
+use clap::{Args, ValueEnum};
+use vlm::{Embedder, Towers};
+
+use crate::progress;
+
+/// The options that every command takes.
+#[derive(Args)]
+#[command(next_help_heading = "Common options")]
+pub struct Common {
+    /// A folder, or a name on the Hugging Face Hub; NAME@REVISION pins a branch, tag or commit
+    #[arg(long, value_name = "NAME|DIR", default_value = vlm::DEFAULT_MODEL)]
+    model: PathBuf,
+    /// Where the model runs
+    #[arg(long, default_value = "auto")]
+    device: Device,
+    /// The most threads that work at once [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = count())]
+    threads: Option<usize>,
+    /// Print the result as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Device {
+    Auto,
+    Cpu,
+}
+
+impl Common {
+    pub fn load(&self, towers: Towers) -> vlm::Result<Embedder> {
+        let options = Embedder::options().towers(towers).threads(self.threads.unwrap_or(0));
+        options.on_download(progress::downloads()).load(&self.model)
+    }
+
+    pub fn device_name(&self) -> &'static str {
+        match self.device {
+            Device::Auto | Device::Cpu => "cpu",
+        }
+    }
+}
+
+/// Parses a number of threads, callers or items.
+pub fn count() -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=1024)
+}

@@ -1,0 +1,43 @@
+//! The `vlm` command: arguments, progress and printing. The work is the `vlm` library's.
+
+mod commands;
+mod common;
+mod progress;
+
+use std::io::{self, ErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Embed, classify and evaluate with pretrained vision-language models.
+#[derive(Parser)]
+#[command(name = "vlm", version)]
+enum Command {
+    Embed(commands::Embed),
+    Classify(commands::Classify),
+    /// Measure a model on labelled data
+    #[command(subcommand)]
+    Eval(commands::Eval),
+    Bench(commands::Bench),
+}
+
+fn main() -> ExitCode {
+    let out = &mut io::stdout();
+    let outcome = match Command::parse() {
+        Command::Embed(command) => command.run(out),
+        Command::Classify(command) => command.run(out),
+        Command::Eval(command) => command.run(out),
+        Command::Bench(command) => command.run(out),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        // A reader such as `head` has all that it wants.
+        Err(error) if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) => {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            writeln!(io::stderr(), "error: {error}").ok();
+            ExitCode::from(if matches!(error.downcast_ref(), Some(vlm::Error::Argument(_))) { 2 } else { 1 })
+        }
+    }
+}

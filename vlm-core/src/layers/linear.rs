@@ -1,0 +1,54 @@
+use burn::config::Config;
+use burn::module::{Module, Param};
+use burn::tensor::Tensor;
+
+use crate::Init;
+use crate::ops::{self, Activation, Epilogue};
+
+/// The settings of a [`Linear`].
+#[derive(Config, Debug)]
+pub struct LinearConfig {
+    /// The input's width.
+    pub inputs: usize,
+    /// The output's width.
+    pub outputs: usize,
+    /// Whether a bias is added.
+    #[config(default = true)]
+    pub bias: bool,
+}
+
+impl LinearConfig {
+    /// Creates the layer with Xavier's weights and a zero bias.
+    pub fn init(&self, init: &mut Init) -> Linear {
+        let deviation = (2.0 / (self.inputs + self.outputs) as f32).sqrt();
+        Linear {
+            weight: init.random([self.outputs, self.inputs], deviation),
+            bias: self.bias.then(|| init.constant([self.outputs], 0.0)),
+        }
+    }
+}
+
+/// A linear map. Its weight is `[outputs, inputs]`, as in PyTorch.
+#[derive(Module, Debug)]
+pub struct Linear {
+    weight: Param<Tensor<2>>,
+    bias: Option<Param<Tensor<1>>>,
+}
+
+impl Linear {
+    /// `[batch, length, inputs]` to `[batch, length, outputs]`.
+    pub fn forward(&self, x: Tensor<3>) -> Tensor<3> {
+        self.forward_fused(x, None, None)
+    }
+
+    /// [`forward`](Self::forward), then the activation, then the sum with `residual`.
+    pub fn forward_fused(
+        &self,
+        x: Tensor<3>,
+        activation: Option<Activation>,
+        residual: Option<Tensor<3>>,
+    ) -> Tensor<3> {
+        let bias = self.bias.as_ref().map(Param::val);
+        ops::linear(x, self.weight.val(), Epilogue { bias, activation, residual })
+    }
+}

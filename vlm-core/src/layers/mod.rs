@@ -1,0 +1,21 @@
+//! Layers, from the linear map up to the transformer.
+//!
+//! Each is a burn module. Its settings name mathematical choices, never a model.
+
+mod attention;
+mod block;
+mod feed_forward;
+mod linear;
+mod norm;
+mod pooling;
+mod residual;
+mod transformer;
+
+pub use attention::Attention;
+pub use block::{Block, BlockConfig, Context};
+pub use feed_forward::FeedForward;
+pub use linear::{Linear, LinearConfig};
+pub use norm::Norm;
+pub use pooling::{Pooling, PoolingConfig};
+pub use residual::{NormPlacement, Residual};
+pub use transformer::{Transformer, TransformerConfig};

@@ -1,0 +1,40 @@
+use burn::config::Config;
+use burn::module::Module;
+use burn::tensor::Tensor;
+
+use super::Norm;
+
+/// Where a residual connection normalises.
+#[derive(Config, Debug, Copy, PartialEq, Eq)]
+pub enum NormPlacement {
+    /// `x + sublayer(norm(x))`.
+    Pre,
+    /// `norm(x + sublayer(x))`.
+    Post,
+}
+
+/// A sublayer with its norm and skip connection.
+#[derive(Module, Debug)]
+pub struct Residual<S> {
+    sublayer: S,
+    norm: Norm,
+    #[module(skip)]
+    placement: NormPlacement,
+}
+
+impl<S> Residual<S> {
+    /// Wraps `sublayer`.
+    pub fn new(sublayer: S, norm: Norm, placement: NormPlacement) -> Self {
+        Self { sublayer, norm, placement }
+    }
+
+    /// Calls `apply(sublayer, input, skip)`, which must return the sublayer's output plus `skip`.
+    ///
+    /// The sum is left to the sublayer so that it can be fused into its last product.
+    pub fn forward(&self, x: Tensor<3>, apply: impl FnOnce(&S, Tensor<3>, Tensor<3>) -> Tensor<3>) -> Tensor<3> {
+        match self.placement {
+            NormPlacement::Pre => apply(&self.sublayer, self.norm.forward(x.clone()), x),
+            NormPlacement::Post => self.norm.forward(apply(&self.sublayer, x.clone(), x)),
+        }
+    }
+}

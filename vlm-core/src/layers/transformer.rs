@@ -1,0 +1,75 @@
+use burn::config::Config;
+use burn::module::Module;
+use burn::tensor::Tensor;
+
+use super::{Block, BlockConfig, Context, Norm};
+use crate::{Error, Init, Position, Result, Tokens};
+
+/// The settings of a [`Transformer`].
+#[derive(Config, Debug)]
+pub struct TransformerConfig {
+    /// The settings that all blocks share.
+    pub block: BlockConfig,
+    /// The number of blocks.
+    pub depth: usize,
+    /// Whether a norm comes before the first block.
+    #[config(default = false)]
+    pub input_norm: bool,
+    /// Whether a norm comes after the last block.
+    #[config(default = true)]
+    pub output_norm: bool,
+}
+
+impl TransformerConfig {
+    /// Creates the transformer.
+    ///
+    /// # Errors
+    ///
+    /// If the depth is zero, or the block's settings are invalid.
+    pub fn init(&self, init: &mut Init) -> Result<Transformer> {
+        Error::unless_positive(&[("depth", self.depth)])?;
+        Ok(Transformer {
+            input_norm: self.input_norm.then(|| self.block.norm(init)),
+            blocks: (0..self.depth).map(|_| self.block.init(init)).collect::<Result<_>>()?,
+            output_norm: self.output_norm.then(|| self.block.norm(init)),
+            width: self.block.width,
+        })
+    }
+}
+
+/// A stack of [`Block`]s.
+#[derive(Module, Debug)]
+pub struct Transformer {
+    input_norm: Option<Norm>,
+    blocks: Vec<Block>,
+    output_norm: Option<Norm>,
+    width: usize,
+}
+
+impl Transformer {
+    /// The tokens' width.
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    /// Transforms `tokens` under their own mask. Blocks with cross-attention also read `memory`.
+    pub fn forward(&self, tokens: Tokens, memory: Option<&Tokens>) -> Tokens {
+        let mask = tokens.mask().clone();
+        tokens.map(|x| self.run(x, Context::new(&mask).with_memory(memory), None))
+    }
+
+    /// One token of each row of [`forward`](Self::forward); the last block computes no other.
+    pub fn forward_position(&self, tokens: Tokens, memory: Option<&Tokens>, position: Position) -> Tokens {
+        let context = Context::new(tokens.mask()).with_memory(memory);
+        Tokens::new(self.run(tokens.values(), context, Some(&tokens.indices(position))))
+    }
+
+    fn run(&self, x: Tensor<3>, context: Context, read: Option<&[usize]>) -> Tensor<3> {
+        let mut x = self.input_norm.iter().fold(x, |x, norm| norm.forward(x));
+        for (index, block) in self.blocks.iter().enumerate() {
+            let is_last = index + 1 == self.blocks.len();
+            x = block.forward(x, &context.with_read(read.filter(|_| is_last)));
+        }
+        self.output_norm.iter().fold(x, |x, norm| norm.forward(x))
+    }
+}

@@ -1,0 +1,17 @@
+use burn::tensor::{Tensor, module};
+
+/// Brings each vector to zero mean and unit variance, then scales and shifts it.
+///
+/// # Shapes
+///
+/// - `x` and the result: `[batch, length, width]`
+/// - `gain`, `bias`: `[width]`
+pub fn layer_norm(x: Tensor<3>, gain: Tensor<1>, bias: Tensor<1>, epsilon: f64) -> Tensor<3> {
+    module::layer_norm(x, gain, Some(bias), epsilon)
+}
+
+/// Scales each row of `[batch, width]` to length 1. A row of zeros stays zero.
+pub fn unit_length(x: Tensor<2>) -> Tensor<2> {
+    let length = x.clone().square().sum_dim(1).clamp_min(1e-24).sqrt();
+    x / length
+}

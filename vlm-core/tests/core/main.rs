@@ -1,0 +1,5 @@
+//! The shared types and layers.
+
+mod block;
+mod common;
+mod tokens;

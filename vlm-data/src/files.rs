@@ -1,0 +1,96 @@
+//! The one place where text files are decoded and files are replaced.
+
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use tempfile::NamedTempFile;
+
+use crate::{Error, Result};
+
+/// Reads UTF-8 text, or UTF-16 text that has a byte-order mark.
+///
+/// # Errors
+///
+/// If the file cannot be read, or is in another encoding.
+pub fn read_text(path: &Path) -> Result<String> {
+    let bytes = std::fs::read(path).map_err(Error::reading(path))?;
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    // UTF-16 without its mark passes for UTF-8 that is full of NULs.
+    match text.find(|c| c == '\0' || (malformed && c == char::REPLACEMENT_CHARACTER)) {
+        None => Ok(text.into_owned()),
+        Some(at) => {
+            let line = text[..at].matches('\n').count() + 1;
+            Err(Error::content(path, format!("line {line} is not UTF-8 text; save the file as UTF-8")))
+        }
+    }
+}
+
+/// Reads the lines of a text file that are not blank.
+///
+/// # Errors
+///
+/// As [`read_text`].
+pub fn read_lines(path: &Path) -> Result<Vec<String>> {
+    Ok(numbered_lines(&read_text(path)?).map(|(_, line)| line.to_owned()).collect())
+}
+
+/// The lines that are not blank, numbered from 1. They may end in LF, CRLF or CR.
+pub(crate) fn numbered_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    (1..).zip(text.lines().flat_map(|line| line.split('\r'))).filter(|(_, line)| !line.trim().is_empty())
+}
+
+/// Reads a JSON file.
+///
+/// # Errors
+///
+/// As [`read_text`], and if the JSON is malformed or is not a `T`.
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    parse_json(path, &read_text(path)?)
+}
+
+pub(crate) fn parse_json<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
+    serde_json::from_str(text)
+        .map_err(|cause| Error::content(path, format!("{cause}; correct the file, or get a fresh copy")))
+}
+
+/// The folder that holds `path`.
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Writes a file whole or not at all.
+///
+/// # Errors
+///
+/// If `write` or the system fails. An earlier file at `path` is then unchanged.
+pub fn write_atomically(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    Staged::new(path, write)?.commit()
+}
+
+/// A finished file that has not yet taken its name.
+pub(crate) struct Staged<'a> {
+    path: &'a Path,
+    file: NamedTempFile,
+}
+
+impl<'a> Staged<'a> {
+    pub(crate) fn new(path: &'a Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<Self> {
+        let stage = || {
+            // `File::create_new` gives the user's usual permissions, where a temporary file is private.
+            let file = tempfile::Builder::new().make_in(folder_of(path), |name| std::fs::File::create_new(name))?;
+            if let Ok(earlier) = path.metadata() {
+                file.as_file().set_permissions(earlier.permissions())?;
+            }
+            let mut writer = BufWriter::new(file.as_file());
+            write(&mut writer)?;
+            writer.into_inner()?.sync_all()?;
+            Ok(Self { path, file })
+        };
+        stage().map_err(Error::writing(path))
+    }
+
+    pub(crate) fn commit(self) -> Result<()> {
+        self.file.persist(self.path).map(drop).map_err(|failure| Error::writing(self.path)(failure.error))
+    }
+}

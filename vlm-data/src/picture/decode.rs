@@ -1,0 +1,96 @@
+use std::borrow::Cow;
+use std::io::{BufRead, Seek};
+
+use image::metadata::Orientation;
+use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Rgb, RgbImage};
+
+use super::jpeg;
+
+/// The most memory that one decoded picture may take: 179 megapixels in 8-bit colour.
+pub const MAX_DECODED_BYTES: u64 = 512 << 20;
+
+/// The longest side of a picture, in pixels.
+pub const MAX_SIDE: u32 = 100_000;
+
+const FORMATS: &str = "JPEG, PNG, WebP, GIF, TIFF, BMP or PNM";
+
+/// Opaque pixels as they were stored, and the turn that makes them upright.
+pub(super) struct Picture<'a> {
+    pub pixels: Cow<'a, RgbImage>,
+    pub orientation: Orientation,
+}
+
+/// Errors are phrases that follow the picture's name.
+impl<'a> Picture<'a> {
+    pub fn decode(bytes: impl BufRead + Seek) -> Result<Self, String> {
+        let reader = ImageReader::new(bytes).with_guessed_format().map_err(|cause| explain(cause.into()))?;
+        let Some(format) = reader.format().filter(ImageFormat::reading_enabled) else {
+            return Err(format!("is empty, or not in a format that is read; convert it to {FORMATS}"));
+        };
+        let mut bytes = reader.into_inner();
+        if format == ImageFormat::Jpeg && !jpeg::is_complete(&mut bytes).map_err(|cause| explain(cause.into()))? {
+            return Err("is a JPEG that has been cut short; get a complete copy".into());
+        }
+
+        let mut decoder = ImageReader::with_format(bytes, format).into_decoder().map_err(explain)?;
+        check_size(decoder.dimensions())?;
+        if decoder.total_bytes() > MAX_DECODED_BYTES {
+            let (width, height) = decoder.dimensions();
+            return Err(format!(
+                "is {width}×{height}, over the limit of {} MiB when decoded; shrink it",
+                MAX_DECODED_BYTES >> 20
+            ));
+        }
+        let orientation = orientation(&mut decoder);
+        let pixels = match DynamicImage::from_decoder(decoder).map_err(explain)? {
+            DynamicImage::ImageRgb8(pixels) => pixels,
+            other => on_white(&other),
+        };
+        Ok(Self { pixels: Cow::Owned(pixels), orientation })
+    }
+
+    pub fn upright(image: &'a DynamicImage) -> Result<Self, String> {
+        check_size((image.width(), image.height()))?;
+        let pixels = image.as_rgb8().map_or_else(|| Cow::Owned(on_white(image)), Cow::Borrowed);
+        Ok(Self { pixels, orientation: Orientation::NoTransforms })
+    }
+}
+
+fn check_size((width, height): (u32, u32)) -> Result<(), String> {
+    if [width, height].iter().all(|side| (1..=MAX_SIDE).contains(side)) {
+        return Ok(());
+    }
+    Err(format!("is {width}×{height}; resize it so that each side has 1 to {MAX_SIDE} pixels"))
+}
+
+fn explain(error: ImageError) -> String {
+    let remedy = match error {
+        ImageError::Unsupported(_) => "save it again as a plain JPEG or PNG",
+        ImageError::Limits(_) => "shrink it",
+        _ => "check that it is a whole picture file",
+    };
+    format!("cannot be decoded ({}); {remedy}", error.to_string().trim())
+}
+
+/// Damaged metadata is no reason to refuse good pixels.
+fn orientation(decoder: &mut impl ImageDecoder) -> Orientation {
+    // Some WebP writers keep JPEG's prefix, which hides the tag from the decoder.
+    let exif = decoder.exif_metadata().ok().flatten();
+    exif.and_then(|exif| Orientation::from_exif_chunk(exif.strip_prefix(b"Exif\0\0")?))
+        .or_else(|| decoder.orientation().ok())
+        .unwrap_or(Orientation::NoTransforms)
+}
+
+/// Dropping alpha would show whatever colour the transparent pixels happen to hold, often black.
+fn on_white(image: &DynamicImage) -> RgbImage {
+    if !image.color().has_alpha() {
+        return image.to_rgb8();
+    }
+    let rgba = image.as_rgba8().map_or_else(|| Cow::Owned(image.to_rgba8()), Cow::Borrowed);
+    let mut opaque = RgbImage::new(image.width(), image.height());
+    for (out, pixel) in opaque.pixels_mut().zip(rgba.pixels()) {
+        let [red, green, blue, alpha] = pixel.0.map(u16::from);
+        *out = Rgb([red, green, blue].map(|level| ((level * alpha + 255 * (255 - alpha) + 127) / 255) as u8));
+    }
+    opaque
+}

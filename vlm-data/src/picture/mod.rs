@@ -1,0 +1,14 @@
+//! From files to the pixels that a model takes.
+
+mod decode;
+mod find;
+mod jpeg;
+mod processor;
+mod resize;
+mod source;
+
+pub use decode::{MAX_DECODED_BYTES, MAX_SIDE};
+pub use find::find_images;
+pub use processor::{ImageProcessor, ImageProcessorConfig, Pixels};
+pub use resize::{Filter, Resize, Size};
+pub use source::ImageSource;

@@ -1,0 +1,66 @@
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{BufReader, Cursor};
+use std::path::{Path, PathBuf};
+
+use image::DynamicImage;
+
+use super::decode::Picture;
+use crate::{Error, Result};
+
+/// A picture in any of the forms that a caller may hold.
+///
+/// Strings and paths convert to [`File`](Self::File), byte slices and vectors to
+/// [`Encoded`](Self::Encoded), and the `image` crate's pictures to [`Decoded`](Self::Decoded).
+#[derive(Debug, Clone)]
+pub enum ImageSource<'a> {
+    /// A file. Its format is found from its content.
+    File(Cow<'a, Path>),
+    /// The bytes of such a file.
+    Encoded(Cow<'a, [u8]>),
+    /// Pixels, which are taken to be upright.
+    Decoded(Cow<'a, DynamicImage>),
+}
+
+impl ImageSource<'_> {
+    pub(super) fn open(&self) -> Result<Picture<'_>> {
+        match self {
+            Self::File(path) => {
+                let file = File::open(path).map_err(Error::reading(path))?;
+                Picture::decode(BufReader::new(file)).map_err(|problem| Error::content(path, problem))
+            }
+            Self::Encoded(bytes) => Picture::decode(Cursor::new(bytes))
+                .map_err(|problem| Error::Input(format!("a picture of {} bytes {problem}", bytes.len()))),
+            Self::Decoded(image) => {
+                Picture::upright(image).map_err(|problem| Error::Input(format!("a picture {problem}")))
+            }
+        }
+    }
+}
+
+macro_rules! conversions {
+    ($($from:ty => |$value:ident| $variant:ident($cow:expr)),* $(,)?) => {$(
+        impl<'a> From<$from> for ImageSource<'a> {
+            fn from($value: $from) -> Self {
+                Self::$variant($cow)
+            }
+        }
+    )*};
+}
+
+conversions! {
+    &'a Path => |path| File(path.into()),
+    &'a PathBuf => |path| File(path.into()),
+    PathBuf => |path| File(path.into()),
+    &'a str => |path| File(Path::new(path).into()),
+    &'a &'a str => |path| File(Path::new(path).into()),
+    &'a String => |path| File(Path::new(path).into()),
+    String => |path| File(PathBuf::from(path).into()),
+    &'a [u8] => |bytes| Encoded(bytes.into()),
+    &'a Vec<u8> => |bytes| Encoded(bytes.into()),
+    Vec<u8> => |bytes| Encoded(bytes.into()),
+    &'a DynamicImage => |image| Decoded(Cow::Borrowed(image)),
+    DynamicImage => |image| Decoded(Cow::Owned(image)),
+    image::RgbImage => |image| Decoded(Cow::Owned(image.into())),
+    image::RgbaImage => |image| Decoded(Cow::Owned(image.into())),
+}

@@ -1,0 +1,64 @@
+use std::fmt;
+use std::path::Path;
+
+use tokenizers::{EncodeOptions, TruncationParams};
+
+use super::sentencepiece;
+use crate::files::read_text;
+use crate::{Error, Result};
+
+/// Splits texts into ids. A control token that is spelled out in a text stays text.
+pub struct Tokenizer(tokenizers::Tokenizer);
+
+impl Tokenizer {
+    /// Reads a `tokenizer.json`.
+    ///
+    /// # Errors
+    ///
+    /// If the file is unreadable or is not a tokenizer.
+    pub fn from_file(path: &Path) -> Result<Self> {
+        Self::from_json(&read_text(path)?, path)
+    }
+
+    /// Reads a SentencePiece unigram model. Its end marker closes every text.
+    ///
+    /// # Errors
+    ///
+    /// If the file is unreadable or is not such a model.
+    pub fn from_sentencepiece(path: &Path) -> Result<Self> {
+        Self::from_json(&sentencepiece::to_json(path)?.to_string(), path)
+    }
+
+    /// Parses what a `tokenizer.json` would hold. Errors name `origin`.
+    ///
+    /// # Errors
+    ///
+    /// If `json` is not a tokenizer.
+    pub fn from_json(json: &str, origin: &Path) -> Result<Self> {
+        tokenizers::from_str(json)
+            .map(Self)
+            .map_err(|cause| Error::content(origin, format!("is not a usable tokenizer ({cause}); get a fresh copy")))
+    }
+
+    /// The id of a token, if the vocabulary has it.
+    pub fn id(&self, token: &str) -> Option<u32> {
+        self.0.token_to_id(token)
+    }
+
+    /// The ids of `text`, with the start and end markers, which truncation keeps.
+    pub(super) fn encode(&self, text: &str, max_length: usize) -> Result<Vec<u32>> {
+        let options = EncodeOptions::default()
+            .with_encode_special_tokens(true)
+            .without_padding()
+            .with_truncation(TruncationParams::new(max_length));
+        let encodings = self.0.encode(text, &options).wait();
+        let encodings = encodings.map_err(|cause| Error::Input(format!("the tokenizer refused a text: {cause}")))?;
+        Ok(encodings.iter().flat_map(|encoding| encoding.ids()).copied().collect())
+    }
+}
+
+impl fmt::Debug for Tokenizer {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Tokenizer").field("vocabulary", &self.0.get_vocab_size(true)).finish()
+    }
+}

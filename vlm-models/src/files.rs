@@ -1,0 +1,63 @@
+use std::path::{Path, PathBuf};
+
+use crate::hub::{Hub, Snapshot};
+use crate::{Error, Result};
+
+/// The files of one model, in a folder or at one commit on the Hub.
+#[derive(Debug)]
+pub struct ModelFiles {
+    name: String,
+    folder: PathBuf,
+    snapshot: Option<Snapshot>,
+}
+
+impl ModelFiles {
+    /// Opens `model`: a folder if there is one of that name, and otherwise `owner/name` on the Hub.
+    ///
+    /// `owner/name@revision` pins a branch, a tag or a commit. Files are downloaded as they are asked for.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such folder, and neither the Hub nor the cache has the model.
+    pub fn open(model: impl AsRef<Path>, hub: &Hub) -> Result<Self> {
+        let model = model.as_ref();
+        let name = model.to_string_lossy().into_owned();
+        if model.is_dir() {
+            return Ok(Self { name, folder: model.into(), snapshot: None });
+        }
+        if model.exists() {
+            return Err(Error::Name(name));
+        }
+        let snapshot = Snapshot::open(hub, &name)?;
+        Ok(Self { name, folder: snapshot.folder(), snapshot: Some(snapshot) })
+    }
+
+    /// The path of a file that must exist.
+    pub(crate) fn get(&self, name: &str) -> Result<PathBuf> {
+        self.get_any(&[name])
+    }
+
+    /// The path of one of several files that would each do.
+    pub(crate) fn get_any(&self, names: &[&str]) -> Result<PathBuf> {
+        self.find_any(names)?.ok_or_else(|| {
+            let remedy =
+                self.snapshot.as_ref().map_or("copy it from the model's source into that folder", Snapshot::remedy);
+            Error::MissingFile { model: self.name.clone(), file: names.join(" or "), remedy: remedy.into() }
+        })
+    }
+
+    /// The first of `names` that is on this machine, or else the first that the Hub has.
+    pub(crate) fn find_any(&self, names: &[&str]) -> Result<Option<PathBuf>> {
+        if let Some(path) = names.iter().map(|name| self.folder.join(name)).find(|path| path.is_file()) {
+            return Ok(Some(path));
+        }
+        let Some(snapshot) = &self.snapshot else { return Ok(None) };
+        names.iter().find_map(|name| snapshot.fetch(name).transpose()).transpose()
+    }
+
+    /// Lets later runs find these files with no network. It comes after a successful load, so that
+    /// an update that fails halfway leaves the earlier commit in use.
+    pub(crate) fn remember(&self) {
+        self.snapshot.iter().for_each(Snapshot::remember);
+    }
+}

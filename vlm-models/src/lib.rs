@@ -1,0 +1,18 @@
+//! Pretrained models in transformers' format, from the Hugging Face Hub or a folder.
+//!
+//! This is the only crate that knows a Hugging Face name. A family here is a config, a key map and
+//! an assembly of shared parts.
+
+mod error;
+mod families;
+mod files;
+mod hub;
+mod image_settings;
+mod pretrained;
+mod settings;
+mod weights;
+
+pub use error::{Error, Result};
+pub use files::ModelFiles;
+pub use hub::{Download, Hub};
+pub use pretrained::{Network, Pretrained, Towers};

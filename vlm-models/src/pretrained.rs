@@ -1,0 +1,145 @@
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use burn::tensor::Device;
+use vlm_core::Init;
+use vlm_data::files::folder_of;
+use vlm_data::picture::ImageProcessor;
+use vlm_data::text::TextProcessor;
+use vlm_encoders::{PatchEncoder, TextTransformer};
+use vlm_fusion::DualEncoder;
+
+use crate::families::{ModelConfig, Tokenization};
+use crate::weights::{self, Bindings, Checkpoint, KeyMap};
+use crate::{Error, ModelFiles, Result, image_settings};
+
+/// The network of every CLIP and SigLIP model.
+pub type Network = DualEncoder<PatchEncoder, TextTransformer>;
+
+/// Which towers to load. One alone takes less time and memory, and needs none of the other's files.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Towers {
+    /// Those that the checkpoint has.
+    #[default]
+    All,
+    /// The one for pictures.
+    Image,
+    /// The one for texts.
+    Text,
+}
+
+/// A dual encoder with its weights, and the preprocessing that it was trained with.
+#[derive(Debug)]
+pub struct Pretrained {
+    network: Network,
+    images: Option<ImageProcessor>,
+    texts: Option<TextProcessor>,
+    bindings: Bindings,
+    /// The config, tokenizer and preprocessing files; `None` if a tower was left out.
+    companions: Option<Vec<PathBuf>>,
+}
+
+impl Pretrained {
+    /// Loads a model onto `device`.
+    ///
+    /// Safetensors files stay mapped while the model lives: replace them by renaming, never by
+    /// writing into them.
+    ///
+    /// # Errors
+    ///
+    /// If a file is missing or damaged, the model type is not supported, the checkpoint lacks a
+    /// chosen tower, or its tensors are not exactly those that its config describes.
+    pub fn load(files: &ModelFiles, towers: Towers, device: &Device) -> Result<Self> {
+        let mut config = ModelConfig::read(files.get("config.json")?)?;
+        let (wants_images, wants_texts) = (towers != Towers::Text, towers != Towers::Image);
+        let vision = config.vision.as_ref().filter(|_| wants_images);
+        let text = config.text.as_ref().filter(|_| wants_texts);
+        if vision.is_none() && text.is_none() {
+            let tower = if wants_images { "pictures" } else { "texts" };
+            return Err(Error::content(
+                &config.path,
+                format!("the model has no tower for {tower}; choose one that has both"),
+            ));
+        }
+
+        // The small files come first, so that a fault in them shows before the weights are downloaded.
+        let mut companions = vec![config.path.clone()];
+        let (mut images, mut texts) = (None, None);
+        if let Some(vision) = vision {
+            let defaults = config.family.defaults().image_processor;
+            let (processor, path) = image_settings::read(files, defaults, vision.image_size.0, vision.patch_size.0)?;
+            companions.push(path);
+            images = Some(processor);
+        }
+        if let Some(text) = text {
+            let Tokenization { cleanup, tokenizer, pad_to, files } = config.family.tokenization(files)?;
+            companions.extend(files);
+            let (max_length, vocabulary) = (text.max_position_embeddings.0, text.vocab_size.0);
+            texts = Some(TextProcessor { cleanup, tokenizer, max_length, vocabulary, pad_to });
+        }
+
+        let checkpoint = Checkpoint::open(files)?;
+        let mut keys = config.fit_to(&checkpoint);
+        let is_whole = leave_out_other_tower(towers, &mut config, &mut keys);
+        let network = assemble(&config, device).map_err(Error::settings(&config.path))?;
+        let (network, bindings) = weights::load(network, &checkpoint, &keys)?;
+        files.remember();
+        Ok(Self { network, images, texts, bindings, companions: is_whole.then_some(companions) })
+    }
+
+    /// The burn module.
+    pub fn network(&self) -> &Network {
+        &self.network
+    }
+
+    /// Prepares pictures, if their tower is loaded.
+    pub fn image_processor(&self) -> Option<&ImageProcessor> {
+        self.images.as_ref()
+    }
+
+    /// Prepares texts, if their tower is loaded.
+    pub fn text_processor(&self) -> Option<&TextProcessor> {
+        self.texts.as_ref()
+    }
+
+    /// Writes the weights, config, tokenizer and preprocessing to a new or empty folder, in
+    /// transformers' format. The folder appears whole or not at all.
+    ///
+    /// # Errors
+    ///
+    /// If a tower was left out, the folder holds something, or a write fails.
+    pub fn save(&self, folder: &Path) -> Result<()> {
+        let companions =
+            self.companions.as_ref().ok_or(Error::Save("a tower was left out; load it with `Towers::All`"))?;
+        if folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+            return Err(Error::content(folder, "is not empty; save the model to a new folder"));
+        }
+        let failed = vlm_data::Error::writing(folder);
+        let parent = folder_of(folder);
+        let scratch = fs::create_dir_all(parent).and_then(|()| tempfile::tempdir_in(parent)).map_err(&failed)?;
+        for path in companions {
+            let content = fs::read(path).map_err(vlm_data::Error::reading(path))?;
+            fs::write(scratch.path().join(path.file_name().unwrap_or_default()), content).map_err(&failed)?;
+        }
+        weights::save(&self.network, &self.bindings, &scratch.path().join("model.safetensors"))?;
+        Ok(fs::rename(scratch.path(), folder).map_err(failed)?)
+    }
+}
+
+/// Drops the tower that is not wanted, and lets its tensors go unused. Gives whether there was none to drop.
+fn leave_out_other_tower(towers: Towers, config: &mut ModelConfig, keys: &mut KeyMap) -> bool {
+    let unused = match towers {
+        Towers::Image if config.text.take().is_some() => ["text_model.", "text_projection.", "logit_"],
+        Towers::Text if config.vision.take().is_some() => ["vision_model.", "visual_projection.", "logit_"],
+        _ => return true,
+    };
+    keys.ignored.extend(unused);
+    false
+}
+
+fn assemble(config: &ModelConfig, device: &Device) -> vlm_core::Result<Network> {
+    let (family, init) = (config.family, &mut Init::new(device, 0));
+    let vision = config.vision.as_ref().map(|vision| family.vision_tower(vision, init)).transpose()?;
+    let text = config.text.as_ref().map(|text| family.text_tower(text, init)).transpose()?;
+    DualEncoder::new(vision, text, family.similarity(init))
+}

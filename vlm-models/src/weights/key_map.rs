@@ -1,0 +1,34 @@
+/// How a module's parameter paths become a checkpoint's tensor names.
+#[derive(Debug, Default)]
+pub(crate) struct KeyMap {
+    /// Replacements of a part of the path, made in order.
+    pub renames: Vec<(&'static str, &'static str)>,
+    /// Parameters that the checkpoint stacks into one tensor: their renamed endings in order, and its own.
+    pub stacks: Vec<(&'static [&'static str], &'static str)>,
+    /// A tensor whose name contains one of these may go unused.
+    pub ignored: Vec<&'static str>,
+}
+
+/// Where a parameter lies in a checkpoint: in slice `part` of the `parts` equal ones of a tensor.
+#[derive(Debug, Clone)]
+pub(super) struct Key {
+    pub name: String,
+    pub part: usize,
+    pub parts: usize,
+}
+
+impl KeyMap {
+    pub(super) fn key(&self, path: &str) -> Key {
+        let name = self.renames.iter().fold(path.to_owned(), |name, (ours, theirs)| name.replace(ours, theirs));
+        let stacked = self.stacks.iter().find_map(|(members, whole)| {
+            let (part, layer) =
+                members.iter().enumerate().find_map(|(part, end)| Some((part, name.strip_suffix(end)?)))?;
+            Some(Key { name: format!("{layer}{whole}"), part, parts: members.len() })
+        });
+        stacked.unwrap_or(Key { name, part: 0, parts: 1 })
+    }
+
+    pub(super) fn ignores(&self, name: &str) -> bool {
+        self.ignored.iter().any(|ignored| name.contains(ignored))
+    }
+}

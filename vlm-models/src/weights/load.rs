@@ -1,0 +1,99 @@
+use std::collections::{BTreeMap, HashSet};
+
+use burn::module::{Module, ModuleMapper, Param, ParamId};
+use burn::tensor::Tensor;
+use vlm_core::Init;
+
+use super::checkpoint::damaged;
+use super::key_map::Key;
+use super::{Checkpoint, KeyMap};
+use crate::{Error, Result};
+
+/// For each parameter, the tensor that it came from, and that tensor's shape in the checkpoint.
+#[derive(Debug, Default)]
+pub(crate) struct Bindings(pub(super) BTreeMap<ParamId, (Key, Vec<usize>)>);
+
+/// Gives every parameter of `module` its tensor. Each is converted when it is first used.
+///
+/// Fails on a tensor that is missing, of the wrong shape, or unused and not ignored.
+pub(crate) fn load<M: Module>(module: M, checkpoint: &Checkpoint, keys: &KeyMap) -> Result<(M, Bindings)> {
+    let mut loader = Loader { checkpoint, keys, path: Vec::new(), bindings: Ok(Bindings::default()) };
+    let module = module.map(&mut loader);
+    let bindings = loader.bindings?;
+    let used: HashSet<&str> = bindings.0.values().map(|(key, _)| key.name.as_str()).collect();
+    let unused: Vec<String> =
+        checkpoint.names().filter(|name| !used.contains(name) && !keys.ignores(name)).map(Into::into).collect();
+    if !unused.is_empty() {
+        return Err(Error::UnusedTensors { path: checkpoint.path.clone(), tensors: unused });
+    }
+    Ok((module, bindings))
+}
+
+struct Loader<'a> {
+    checkpoint: &'a Checkpoint,
+    keys: &'a KeyMap,
+    path: Vec<String>,
+    /// The first failure ends the work, since a mapper cannot return one.
+    bindings: Result<Bindings>,
+}
+
+impl Loader<'_> {
+    fn bind<const D: usize>(&mut self, param: &Param<Tensor<D>>) -> Result<Param<Tensor<D>>> {
+        let key = self.keys.key(&self.path.join("."));
+        let Key { name, part, parts } = &key;
+        let stored = self.checkpoint.tensors.get(name);
+        let stored =
+            stored.ok_or_else(|| Error::MissingTensor { path: self.checkpoint.path.clone(), tensor: name.clone() })?;
+        let shape: [usize; D] = param.lazy_shape().dims();
+        let mut whole = shape;
+        whole[0] *= parts;
+        if flattened(&stored.shape) != flattened(&whole) {
+            let problem = format!(
+                "the tensor `{name}` has shape {:?}, where the config needs {whole:?}; check that config.json belongs with these weights",
+                stored.shape
+            );
+            return Err(Error::content(&stored.path, problem));
+        }
+        let float = stored.float.ok_or_else(|| {
+            Error::content(
+                &stored.path,
+                format!("the tensor `{name}` is not f32, f16, bf16 or f64; use a checkpoint that is not quantised"),
+            )
+        })?;
+
+        let bytes = stored.bytes().map_err(|cause| damaged(&stored.path, format!("`{name}`: {cause}")))?;
+        let length = bytes.len() / parts;
+        let bytes = bytes.slice(part * length..(part + 1) * length);
+        if let Ok(bindings) = &mut self.bindings {
+            bindings.0.insert(param.id, (key, stored.shape.clone()));
+        }
+        Ok(Init::deferred(param.id, shape, &param.lazy_device(), move || float.decode(bytes, &shape)))
+    }
+}
+
+/// The first size that is not 1, and the product of the rest. A convolution's kernel and the
+/// matrix over flattened patches agree in these, and a transposed matrix does not.
+fn flattened(shape: &[usize]) -> (usize, usize) {
+    let mut sizes = shape.iter().copied().skip_while(|&size| size == 1);
+    (sizes.next().unwrap_or(1), sizes.fold(1, usize::saturating_mul))
+}
+
+impl ModuleMapper for Loader<'_> {
+    fn enter_module(&mut self, name: &str, _container: &str) {
+        self.path.push(name.into());
+    }
+
+    fn exit_module(&mut self, _name: &str, _container: &str) {
+        self.path.pop();
+    }
+
+    fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
+        if self.bindings.is_err() {
+            return param;
+        }
+        self.bind(&param).unwrap_or_else(|error| {
+            self.bindings = Err(error);
+            param
+        })
+    }
+}

@@ -1,0 +1,32 @@
+/// Everything that can go wrong in this crate. Each message gives the cause and a remedy.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A model cannot be fetched, loaded or saved.
+    #[error(transparent)]
+    Model(#[from] vlm_models::Error),
+    /// A picture, text or other file cannot be used.
+    #[error(transparent)]
+    Data(#[from] vlm_data::Error),
+    /// The model failed on the batch that held this input.
+    #[error("the model cannot run: {0}")]
+    Run(String),
+    /// The call needs a tower that is not loaded.
+    #[error("the model has no tower for {0}; load a model that has both, with `Towers::All`")]
+    MissingTower(&'static str),
+    /// An argument makes no sense.
+    #[error("{0}")]
+    Argument(String),
+    /// The worker threads cannot be started.
+    #[error("cannot start the worker threads ({0}); ask for fewer")]
+    Threads(String),
+}
+
+/// A result whose error is [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl From<vlm_core::Error> for Error {
+    fn from(error: vlm_core::Error) -> Self {
+        Self::Run(error.to_string())
+    }
+}

@@ -1,0 +1,7 @@
+//! Measuring a model on labelled data.
+
+mod recall;
+mod retrieval;
+
+pub use recall::Recall;
+pub use retrieval::{RetrievalReport, retrieval};

@@ -1,0 +1,47 @@
+//! Embed, search and classify pictures and texts with pretrained vision-language models, on burn.
+//!
+//! [`Embedder`] is the front door. It loads a CLIP or SigLIP model with its own preprocessing, and
+//! turns pictures and texts into [`Embedding`]s that can be compared with each other.
+//!
+//! ```no_run
+//! let model = vlm::Embedder::load(vlm::DEFAULT_MODEL)?;
+//! let picture = model.embed_image("cat.jpg")?;
+//! let text = model.embed_text("a cat on a sofa")?;
+//! println!("{:.3}", picture.similarity(&text));
+//! # Ok::<(), vlm::Error>(())
+//! ```
+//!
+//! The parts that models are built from are in [`core`], [`encoders`] and [`fusion`].
+
+pub mod bench;
+mod classifier;
+mod embedder;
+mod embedding;
+mod error;
+pub mod eval;
+mod options;
+mod stream;
+mod workers;
+
+pub use classifier::{Classifier, DEFAULT_PROMPT, Prediction};
+pub use embedder::Embedder;
+pub use embedding::{Embedding, Hit};
+pub use error::{Error, Result};
+pub use options::LoadOptions;
+pub use vlm_data::picture::ImageSource;
+pub use vlm_models::{Download, Hub, Towers};
+pub use {
+    burn, image, vlm_core as core, vlm_data as data, vlm_encoders as encoders, vlm_fusion as fusion,
+    vlm_models as models,
+};
+
+/// The model that the `vlm` command uses unless told otherwise.
+pub const DEFAULT_MODEL: &str = "google/siglip-base-patch16-224";
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/library.md")]
+struct LibraryGuide;

@@ -1,0 +1,67 @@
+use std::path::Path;
+use std::sync::Arc;
+
+use burn::tensor::Device;
+use vlm_models::{ModelFiles, Pretrained};
+
+use crate::workers::Workers;
+use crate::{Download, Embedder, Hub, Result, Towers};
+
+/// How an [`Embedder`] is loaded. Start from [`Embedder::options`].
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct LoadOptions {
+    towers: Towers,
+    threads: usize,
+    device: Device,
+    hub: Hub,
+}
+
+impl Default for LoadOptions {
+    fn default() -> Self {
+        Self { towers: Towers::All, threads: 0, device: Device::flex(), hub: Hub::default() }
+    }
+}
+
+impl LoadOptions {
+    /// Loads one tower only.
+    pub fn towers(self, towers: Towers) -> Self {
+        Self { towers, ..self }
+    }
+
+    /// The most threads that work at once, decoding included, however many call the model.
+    /// The default, 0, is one for each core that the process may use.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads, ..self }
+    }
+
+    /// The burn device to run on. The default is the CPU.
+    pub fn device(self, device: Device) -> Self {
+        Self { device, ..self }
+    }
+
+    /// Replaces the Hub's settings, which otherwise come from the environment.
+    pub fn hub(self, hub: Hub) -> Self {
+        let mut options = Self { hub, ..self };
+        options.hub.on_download = options.hub.on_download.or(self.hub.on_download);
+        options
+    }
+
+    /// Reports the progress of downloads.
+    pub fn on_download(mut self, report: impl Fn(Download) + Send + Sync + 'static) -> Self {
+        self.hub.on_download = Some(Arc::new(report));
+        self
+    }
+
+    /// Loads `model`, as [`Embedder::load`] does.
+    ///
+    /// # Errors
+    ///
+    /// As [`Embedder::load`].
+    pub fn load(&self, model: impl AsRef<Path>) -> Result<Embedder> {
+        let workers = Workers::new(self.threads)?;
+        let files = ModelFiles::open(model, &self.hub)?;
+        let model = Pretrained::load(&files, self.towers, &self.device)?;
+        Ok(Embedder::new(model, workers, self.device.clone()))
+    }
+}
