@@ -16,6 +16,9 @@ pub struct Common {
     /// Where the model runs
     #[arg(long, default_value = "auto")]
     device: Device,
+    /// The numbers that products multiply; auto is bf16 where the CPU has it, and f32 elsewhere
+    #[arg(long, default_value = "auto")]
+    precision: Precision,
     /// The most threads that work at once [default: one for each core]
     #[arg(long, value_name = "N", value_parser = count())]
     threads: Option<usize>,
@@ -30,9 +33,21 @@ enum Device {
     Cpu,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum Precision {
+    Auto,
+    F32,
+    Bf16,
+}
+
 impl Common {
     pub fn load(&self, towers: Towers) -> vlm::Result<Embedder> {
-        let options = Embedder::options().towers(towers).threads(self.threads.unwrap_or(0));
+        let precision = match self.precision {
+            Precision::Auto => vlm::Precision::Auto,
+            Precision::F32 => vlm::Precision::F32,
+            Precision::Bf16 => vlm::Precision::Bf16,
+        };
+        let options = Embedder::options().towers(towers).precision(precision).threads(self.threads.unwrap_or(0));
         options.on_download(progress::downloads()).load(&self.model)
     }
 

@@ -8,11 +8,15 @@ pub mod layers;
 mod mask;
 pub mod ops;
 mod parts;
+mod precision;
 mod tokens;
+mod weight;
 
 pub use error::{Error, Result};
 pub use init::Init;
 pub use input::{Text, Visual};
 pub use mask::{Mask, Padding, Visibility};
 pub use parts::{Part, TextEncoder, VisionEncoder};
+pub use precision::Precision;
 pub use tokens::{Layout, Position, Tokens};
+pub use weight::{Weight, pack};

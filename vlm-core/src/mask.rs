@@ -99,6 +99,12 @@ impl Mask {
         }
     }
 
+    /// Each query's row, and its position among the keys.
+    pub(crate) fn positions([batch, queries, keys]: [usize; 3]) -> impl Iterator<Item = (usize, usize)> {
+        let first = keys.saturating_sub(queries);
+        (0..batch).flat_map(move |row| (first..first + queries).map(move |position| (row, position)))
+    }
+
     fn visible_keys(&self, row: usize, position: usize, keys: usize) -> impl Iterator<Item = bool> {
         let reach = self.reach(row, position);
         (0..keys).map(move |key| key < reach && self.padding.as_ref().is_none_or(|it| it.keep[row * keys + key]))
@@ -112,8 +118,7 @@ impl Mask {
 
     /// The mask as burn takes it: `[batch, 1, queries, keys]`, where `true` hides a key.
     pub(crate) fn hidden(&self, [batch, queries, keys]: [usize; 3], device: &Device) -> Tensor<4, Bool> {
-        let first = keys.saturating_sub(queries);
-        let pairs = (0..batch).flat_map(|row| (first..first + queries).map(move |position| (row, position)));
+        let pairs = Self::positions([batch, queries, keys]);
         let hidden = pairs.flat_map(|(row, position)| self.visible_keys(row, position, keys)).map(|seen| !seen);
         Tensor::from_data(TensorData::new(hidden.collect(), [batch, 1, queries, keys]), device)
     }

@@ -1,8 +1,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use burn::module::Module;
 use burn::tensor::Device;
-use vlm_core::Init;
+use vlm_core::{Init, Precision};
 use vlm_data::files::folder_of;
 use vlm_data::picture::ImageProcessor;
 use vlm_data::text::TextProcessor;
@@ -34,6 +35,7 @@ pub struct Pretrained {
     network: Network,
     images: Option<ImageProcessor>,
     texts: Option<TextProcessor>,
+    precision: Precision,
     bindings: Bindings,
     /// The config, tokenizer and preprocessing files; `None` if a tower was left out.
     companions: Option<Vec<PathBuf>>,
@@ -84,7 +86,28 @@ impl Pretrained {
         let network = assemble(&config, device).map_err(Error::settings(&config.path))?;
         let (network, bindings) = weights::load(network, &checkpoint, &keys)?;
         files.remember();
-        Ok(Self { network, images, texts, bindings, companions: is_whole.then_some(companions) })
+        Ok(Self {
+            network,
+            images,
+            texts,
+            precision: Precision::F32,
+            bindings,
+            companions: is_whole.then_some(companions),
+        })
+    }
+
+    /// Prepares the network for fast inference; see [`vlm_core::pack`].
+    #[must_use]
+    pub fn pack(self, precision: Precision) -> Self {
+        let precision = self.network.devices().first().map_or(precision, |device| precision.resolve(device));
+        // Weights that were rounded once stay rounded.
+        let precision = if self.precision == Precision::F32 { precision } else { self.precision };
+        Self { network: vlm_core::pack(self.network, precision), precision, ..self }
+    }
+
+    /// The precision of the network's products.
+    pub fn precision(&self) -> Precision {
+        self.precision
     }
 
     /// The burn module.
@@ -107,10 +130,13 @@ impl Pretrained {
     ///
     /// # Errors
     ///
-    /// If a tower was left out, the folder holds something, or a write fails.
+    /// If a tower was left out, the weights were rounded to bf16, the folder holds something, or a write fails.
     pub fn save(&self, folder: &Path) -> Result<()> {
         let companions =
             self.companions.as_ref().ok_or(Error::Save("a tower was left out; load it with `Towers::All`"))?;
+        if self.precision != Precision::F32 {
+            return Err(Error::Save("its weights were rounded; load it with `Precision::F32`"));
+        }
         if folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
             return Err(Error::content(folder, "is not empty; save the model to a new folder"));
         }

@@ -7,7 +7,7 @@ use vlm_models::Pretrained;
 
 use crate::stream::{self, Images, Texts};
 use crate::workers::Workers;
-use crate::{Embedding, Error, ImageSource, LoadOptions, Result};
+use crate::{Embedding, Error, ImageSource, LoadOptions, Precision, Result};
 
 /// A pretrained model that puts pictures and texts in one space.
 ///
@@ -47,6 +47,11 @@ impl Embedder {
     pub fn width(&self) -> usize {
         let network = self.model.network();
         network.vision().map(|tower| tower.width()).or(network.text().map(|tower| tower.width())).unwrap_or(0)
+    }
+
+    /// The precision in use; never [`Precision::Auto`].
+    pub fn precision(&self) -> Precision {
+        self.model.precision()
     }
 
     /// The number of threads that do the model's work.

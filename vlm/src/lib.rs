@@ -28,6 +28,7 @@ pub use embedder::Embedder;
 pub use embedding::{Embedding, Hit};
 pub use error::{Error, Result};
 pub use options::LoadOptions;
+pub use vlm_core::Precision;
 pub use vlm_data::picture::ImageSource;
 pub use vlm_models::{Download, Hub, Towers};
 pub use {

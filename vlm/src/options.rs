@@ -5,13 +5,14 @@ use burn::tensor::Device;
 use vlm_models::{ModelFiles, Pretrained};
 
 use crate::workers::Workers;
-use crate::{Download, Embedder, Hub, Result, Towers};
+use crate::{Download, Embedder, Hub, Precision, Result, Towers};
 
 /// How an [`Embedder`] is loaded. Start from [`Embedder::options`].
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct LoadOptions {
     towers: Towers,
+    precision: Precision,
     threads: usize,
     device: Device,
     hub: Hub,
@@ -19,7 +20,13 @@ pub struct LoadOptions {
 
 impl Default for LoadOptions {
     fn default() -> Self {
-        Self { towers: Towers::All, threads: 0, device: Device::flex(), hub: Hub::default() }
+        Self {
+            towers: Towers::All,
+            precision: Precision::Auto,
+            threads: 0,
+            device: Device::flex(),
+            hub: Hub::default(),
+        }
     }
 }
 
@@ -27,6 +34,11 @@ impl LoadOptions {
     /// Loads one tower only.
     pub fn towers(self, towers: Towers) -> Self {
         Self { towers, ..self }
+    }
+
+    /// The numbers that products multiply.
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { precision, ..self }
     }
 
     /// The most threads that work at once, decoding included, however many call the model.
@@ -62,6 +74,7 @@ impl LoadOptions {
         let workers = Workers::new(self.threads)?;
         let files = ModelFiles::open(model, &self.hub)?;
         let model = Pretrained::load(&files, self.towers, &self.device)?;
+        let model = workers.run(|| model.pack(self.precision));
         Ok(Embedder::new(model, workers, self.device.clone()))
     }
 }

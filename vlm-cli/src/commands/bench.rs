@@ -41,21 +41,21 @@ impl Bench {
                 Case::Text => ("text", bench::Case::Text, Towers::Text),
             };
             let model = self.common.load(tower)?;
-            let (device, precision, threads, callers) =
-                (self.common.device_name(), "f32", model.threads(), self.callers);
+            let (device, isa) = (self.common.device_name(), vlm::core::ops::instruction_set());
+            let (precision, threads, callers) = (model.precision().to_string(), model.threads(), self.callers);
             for &batch in &self.batch {
                 let rate =
                     bench::Bench { case, batch, callers, duration: Duration::from_secs(self.seconds) }.run(&model)?;
                 if self.common.json {
                     let line = json!({
                         "case": name, "device": device, "precision": precision, "batch": batch,
-                        "threads": threads, "callers": callers, "per_s": (rate * 100.0).round() / 100.0,
+                        "isa": isa, "threads": threads, "callers": callers, "per_s": (rate * 100.0).round() / 100.0,
                     });
                     writeln!(out, "{line}")?;
                 } else {
                     writeln!(
                         out,
-                        "{name:5}  {device}  {precision}  threads {threads}  callers {callers}  batch {batch:<3} {rate:8.1} a second"
+                        "{name:5}  {device} ({isa})  {precision}  threads {threads}  callers {callers}  batch {batch:<3} {rate:8.1} a second"
                     )?;
                 }
             }

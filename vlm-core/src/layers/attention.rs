@@ -48,6 +48,7 @@ impl Attention {
         let query = self.query.forward(x);
         let key = self.key.forward(source.clone());
         let value = self.value.forward(source);
-        self.output.forward_fused(ops::attention(query, key, value, self.heads, mask), None, residual)
+        let read = ops::attention(query, key, value, self.heads, mask, self.query.precision());
+        self.output.forward_fused(read, None, residual)
     }
 }

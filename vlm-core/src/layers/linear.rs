@@ -2,8 +2,8 @@ use burn::config::Config;
 use burn::module::{Module, Param};
 use burn::tensor::Tensor;
 
-use crate::Init;
 use crate::ops::{self, Activation, Epilogue};
+use crate::{Init, Precision, Weight};
 
 /// The settings of a [`Linear`].
 #[derive(Config, Debug)]
@@ -22,7 +22,7 @@ impl LinearConfig {
     pub fn init(&self, init: &mut Init) -> Linear {
         let deviation = (2.0 / (self.inputs + self.outputs) as f32).sqrt();
         Linear {
-            weight: init.random([self.outputs, self.inputs], deviation),
+            weight: init.random([self.outputs, self.inputs], deviation).into(),
             bias: self.bias.then(|| init.constant([self.outputs], 0.0)),
         }
     }
@@ -31,11 +31,16 @@ impl LinearConfig {
 /// A linear map. Its weight is `[outputs, inputs]`, as in PyTorch.
 #[derive(Module, Debug)]
 pub struct Linear {
-    weight: Param<Tensor<2>>,
+    weight: Weight,
     bias: Option<Param<Tensor<1>>>,
 }
 
 impl Linear {
+    /// The precision that it was packed in; f32 if it was not.
+    pub fn precision(&self) -> Precision {
+        self.weight.precision()
+    }
+
     /// `[batch, length, inputs]` to `[batch, length, outputs]`.
     pub fn forward(&self, x: Tensor<3>) -> Tensor<3> {
         self.forward_fused(x, None, None)
@@ -49,6 +54,6 @@ impl Linear {
         residual: Option<Tensor<3>>,
     ) -> Tensor<3> {
         let bias = self.bias.as_ref().map(Param::val);
-        ops::linear(x, self.weight.val(), Epilogue { bias, activation, residual })
+        ops::linear(x, &self.weight, Epilogue { bias, activation, residual })
     }
 }

@@ -1,6 +1,7 @@
 use burn::tensor::{Tensor, module};
 
-use super::Activation;
+use super::{Activation, cpu};
+use crate::Weight;
 
 /// What follows a product, in the order of the fields. A kernel does it all in the same pass.
 #[derive(Debug, Clone, Default)]
@@ -20,8 +21,11 @@ pub struct Epilogue {
 /// - `x`: `[batch, length, inputs]`
 /// - `weight`: `[outputs, inputs]`
 /// - result: `[batch, length, outputs]`
-pub fn linear(x: Tensor<3>, weight: Tensor<2>, epilogue: Epilogue) -> Tensor<3> {
-    let mut y = module::linear(x, weight.transpose(), epilogue.bias);
+pub fn linear(x: Tensor<3>, weight: &Weight, epilogue: Epilogue) -> Tensor<3> {
+    if let Some(y) = weight.packed().and_then(|matrix| cpu::linear(&x, matrix, &epilogue)) {
+        return y;
+    }
+    let mut y = module::linear(x, weight.val().transpose(), epilogue.bias);
     if let Some(activation) = epilogue.activation {
         y = activation.apply(y);
     }

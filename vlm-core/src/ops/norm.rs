@@ -1,5 +1,7 @@
 use burn::tensor::{Tensor, module};
 
+use super::cpu;
+
 /// Brings each vector to zero mean and unit variance, then scales and shifts it.
 ///
 /// # Shapes
@@ -7,7 +9,7 @@ use burn::tensor::{Tensor, module};
 /// - `x` and the result: `[batch, length, width]`
 /// - `gain`, `bias`: `[width]`
 pub fn layer_norm(x: Tensor<3>, gain: Tensor<1>, bias: Tensor<1>, epsilon: f64) -> Tensor<3> {
-    module::layer_norm(x, gain, Some(bias), epsilon)
+    cpu::layer_norm(&x, &gain, &bias, epsilon).unwrap_or_else(|| module::layer_norm(x, gain, Some(bias), epsilon))
 }
 
 /// Scales each row of `[batch, width]` to length 1. A row of zeros stays zero.

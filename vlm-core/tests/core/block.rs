@@ -3,7 +3,7 @@ use burn::tensor::{Device, Tensor};
 use serde_json::Value;
 use vlm_core::layers::{BlockConfig, Context, NormPlacement, TransformerConfig};
 use vlm_core::ops::{self, Activation};
-use vlm_core::{Init, Mask, Padding, Position, Tokens, Visibility};
+use vlm_core::{Init, Mask, Padding, Position, Precision, Tokens, Visibility, pack};
 
 use crate::common::*;
 
@@ -42,7 +42,7 @@ fn the_block_matches_pytorchs_decoder_layer() {
         for (norm, placement) in [("pre", NormPlacement::Pre), ("post", NormPlacement::Post)] {
             let config = BlockConfig::new(6, 2, 9).with_activation(Activation::Relu).with_norm_placement(placement);
             let block = config.with_memory_width(Some(6)).init(&mut Init::new(&device, 0)).unwrap();
-            let block = block.map(&mut Fill(&fixture["weights"], Vec::new()));
+            let block = pack(block.map(&mut Fill(&fixture["weights"], Vec::new())), Precision::F32);
             for (name, visibility) in visibilities() {
                 let mask = Mask { padding: Some(Padding::from_lengths(&[5, 4], 5).unwrap()), visibility };
                 let y = block.forward(x.clone(), &Context::new(&mask).with_memory(Some(&memory)));
@@ -77,7 +77,7 @@ fn a_query_with_no_visible_key_gives_zeros() {
         let x = tensor(&[1.0, 2.0, 3.0, 4.0], [1, 2, 2], &device);
         let mask =
             Mask { padding: Some(Padding::from_keep(vec![false, true], 2).unwrap()), visibility: Visibility::Causal };
-        assert_close(&values(ops::attention(x.clone(), x.clone(), x, 1, &mask)), &[0.0, 0.0, 3.0, 4.0]);
+        assert_close(&values(ops::attention(x.clone(), x.clone(), x, 1, &mask, Precision::F32)), &[0.0, 0.0, 3.0, 4.0]);
     }
 }
 

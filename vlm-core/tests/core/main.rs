@@ -2,4 +2,5 @@
 
 mod block;
 mod common;
+mod packing;
 mod tokens;

@@ -45,7 +45,7 @@ pub fn expected(name: &str) -> Expected {
 }
 
 pub fn exact() -> LoadOptions {
-    Embedder::options()
+    Embedder::options().precision(vlm::Precision::F32)
 }
 
 pub fn load(name: &str) -> Embedder {

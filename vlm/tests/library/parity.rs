@@ -1,7 +1,7 @@
 //! Tiny checkpoints with random weights against transformers.
 
 use vlm::burn::tensor::{Device, Tensor, TensorData};
-use vlm::{Embedder, Towers};
+use vlm::{Embedder, Precision, Towers};
 
 use crate::common::*;
 
@@ -24,6 +24,16 @@ fn assert_matches(model: &Embedder, name: &str, expected: &Expected, tolerance: 
 fn the_tuned_path_matches_transformers() {
     for name in CHECKPOINTS {
         assert_matches(&load(name), name, &expected(name), 1e-4);
+    }
+}
+
+#[test]
+fn bf16_is_near_transformers_and_cannot_be_saved() {
+    for name in CHECKPOINTS {
+        let model = exact().precision(Precision::Bf16).load(fixture(name)).unwrap();
+        assert_eq!(model.precision(), Precision::Bf16);
+        assert_matches(&model, name, &expected(name), 2e-2);
+        assert_mentions(model.save(tempfile::tempdir().unwrap()), &["rounded", "F32"]);
     }
 }
 

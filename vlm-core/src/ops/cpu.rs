@@ -1,0 +1,110 @@
+//! The one bridge from burn's tensors to `vlm-kernels`.
+//!
+//! Each function gives `None` unless all its tensors are f32, on the CPU, and outside autodiff. The
+//! caller then runs ordinary operations, so no gradient is ever dropped.
+
+use std::ops::Deref;
+
+use burn::backend::Flex;
+use burn::backend::flex::FlexTensor;
+use burn::tensor::{AllocationProperty, Bytes, DType, Device, Tensor, TensorData};
+use vlm_kernels::{self as kernels, Buffer, Format, Isa, PackedMatrix};
+
+use super::{Activation, Epilogue};
+use crate::{Mask, Precision, Visibility};
+
+/// The name of the instruction set that the CPU kernels use, such as `avx2`.
+pub fn instruction_set() -> &'static str {
+    Isa::best().name()
+}
+
+pub(crate) fn runs_on(device: &Device) -> bool {
+    *device == Device::flex() && !device.is_autodiff()
+}
+
+pub(crate) fn pack(weight: &Tensor<2>, format: Format) -> Option<PackedMatrix> {
+    Some(PackedMatrix::new(Isa::best(), format, &Host::of(weight)?, weight.dims()[1]))
+}
+
+pub(super) fn linear(x: &Tensor<3>, weight: &PackedMatrix, epilogue: &Epilogue) -> Option<Tensor<3>> {
+    let ([batch, length, width], [outputs, inputs]) = (x.dims(), weight.dims());
+    let shape = [batch, length, outputs];
+    // burn broadcasts a smaller residual, and explains a wrong width.
+    if width != inputs || epilogue.residual.as_ref().is_some_and(|residual| residual.dims() != shape) {
+        return None;
+    }
+    let (bias, residual) = (Host::of_optional(epilogue.bias.as_ref())?, Host::of_optional(epilogue.residual.as_ref())?);
+    let activation = epilogue.activation.map(|activation| match activation {
+        Activation::Gelu => kernels::Activation::Gelu,
+        Activation::GeluTanh => kernels::Activation::GeluTanh,
+        Activation::QuickGelu => kernels::Activation::QuickGelu,
+        Activation::Relu => kernels::Activation::Relu,
+        Activation::Silu => kernels::Activation::Silu,
+    });
+    let epilogue = kernels::Epilogue { bias: bias.as_deref(), activation, residual: residual.as_deref() };
+    Some(tensor(kernels::linear(&Host::of(x)?, weight, epilogue), shape))
+}
+
+pub(super) fn layer_norm(x: &Tensor<3>, gain: &Tensor<1>, bias: &Tensor<1>, epsilon: f64) -> Option<Tensor<3>> {
+    let (values, gain, bias) = (Host::of(x)?, Host::of(gain)?, Host::of(bias)?);
+    (gain.len() == x.dims()[2])
+        .then(|| tensor(kernels::layer_norm(Isa::best(), &values, &gain, &bias, epsilon as f32), x.dims()))
+}
+
+pub(super) fn attention(
+    [query, key, value]: [&Tensor<3>; 3],
+    heads: usize,
+    mask: &Mask,
+    precision: Precision,
+) -> Option<Tensor<3>> {
+    let ([batch, queries, width], [_, keys, _]) = (query.dims(), key.dims());
+    if key.dims() != [batch, keys, width] {
+        return None;
+    }
+    let (query, key, value) = (Host::of(query)?, Host::of(key)?, Host::of(value)?);
+    let reach: Option<Vec<usize>> = (mask.visibility != Visibility::Full)
+        .then(|| Mask::positions([batch, queries, keys]).map(|(row, position)| mask.reach(row, position)).collect());
+    let keep = mask.padding.as_ref().map(|padding| padding.keep());
+    let attention = kernels::Attention {
+        query: &query,
+        key: &key,
+        value: &value,
+        batch,
+        heads,
+        head_width: width / heads,
+        keep,
+        reach: reach.as_deref(),
+    };
+    Some(tensor(attention.run(Isa::best(), precision.format()), [batch, queries, width]))
+}
+
+/// A tensor's values in row-major order, copied only if they were strided.
+struct Host(FlexTensor);
+
+impl Host {
+    fn of<const D: usize>(tensor: &Tensor<D>) -> Option<Self> {
+        if tensor.dtype() != DType::F32 || tensor.dims().contains(&0) || !runs_on(&tensor.device()) {
+            return None;
+        }
+        let flex = tensor.clone().try_into_primitive::<Flex>().ok()?;
+        Some(Self(if flex.as_slice::<f32>().is_some() { flex } else { flex.to_contiguous() }))
+    }
+
+    fn of_optional<const D: usize>(tensor: Option<&Tensor<D>>) -> Option<Option<Self>> {
+        tensor.map_or(Some(None), |tensor| Self::of(tensor).map(Some))
+    }
+}
+
+impl Deref for Host {
+    type Target = [f32];
+
+    fn deref(&self) -> &[f32] {
+        self.0.as_slice().expect("the tensor is contiguous f32")
+    }
+}
+
+/// Shares the buffer, which goes back for reuse when the tensor is dropped.
+fn tensor(values: Buffer, shape: [usize; 3]) -> Tensor<3> {
+    let bytes = Bytes::from_shared(bytes::Bytes::from_owner(values), AllocationProperty::Other);
+    Tensor::from_primitive::<Flex>(FlexTensor::from_data(TensorData::from_bytes(bytes, shape, DType::F32)))
+}

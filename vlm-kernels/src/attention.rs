@@ -1,0 +1,234 @@
+use std::cell::RefCell;
+use std::f32::consts::LOG2_E;
+
+use crate::activation::exp2;
+use crate::format::Encoding;
+use crate::isa::dispatch;
+use crate::pack::{self, Rows};
+use crate::simd::Simd;
+use crate::strips::{Strip, for_each_strip};
+use crate::tile::{LINE, MAX_ROWS, Product, Split};
+use crate::{Buffer, Format, Isa};
+
+thread_local! {
+    static SCRATCH: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Scaled dot-product attention. Heads lie side by side in each row, so nothing is transposed.
+#[derive(Debug, Clone, Copy)]
+pub struct Attention<'a> {
+    /// `[batch, queries, heads × head_width]`.
+    pub query: &'a [f32],
+    /// `[batch, keys, heads × head_width]`.
+    pub key: &'a [f32],
+    /// As `key`.
+    pub value: &'a [f32],
+    /// The number of sequences.
+    pub batch: usize,
+    /// The number of heads.
+    pub heads: usize,
+    /// The width of each head.
+    pub head_width: usize,
+    /// `[batch, keys]`: false for a key that no query sees.
+    pub keep: Option<&'a [bool]>,
+    /// `[batch, queries]`: how many leading keys each query may see. Later ones are not computed.
+    pub reach: Option<&'a [usize]>,
+}
+
+impl Attention<'_> {
+    /// The result, shaped as the queries. A query that sees no key gives zeros.
+    ///
+    /// # Panics
+    ///
+    /// If a size is zero, or a slice's length does not fit the sizes.
+    pub fn run(&self, isa: Isa, format: Format) -> Buffer {
+        let (position, (queries, keys)) = (self.batch * self.width(), self.lengths());
+        assert!(queries > 0 && self.query.len() == queries * position, "the queries must make whole rows");
+        assert!(
+            keys > 0 && self.key.len() == keys * position && self.value.len() == self.key.len(),
+            "so must keys and values"
+        );
+        assert!(self.keep.is_none_or(|keep| keep.len() == self.batch * keys), "there must be a flag for each key");
+        assert!(
+            self.reach.is_none_or(|reach| reach.len() == self.batch * queries),
+            "there must be a reach for each query"
+        );
+
+        // Where there are too few heads for the threads, queries are shared out too.
+        let parts =
+            (2 * rayon::current_num_threads()).div_ceil(self.batch * self.heads).min(queries.div_ceil(4 * MAX_ROWS));
+        let bands = Split { total: self.batch * queries, parts: self.batch * parts };
+        let cuts: Vec<usize> = (0..=bands.parts).map(|band| bands.start(band)).collect();
+        let mut out = Buffer::take(self.query.len());
+        for_each_strip(&mut out, self.width(), &cuts, self.head_width, |strip| {
+            SCRATCH.with_borrow_mut(|scratch| {
+                dispatch!(isa, format, |simd, E| simd.vectorize(
+                    #[inline(always)]
+                    || self.head::<_, E>(simd, strip, scratch)
+                ));
+            });
+        });
+        out
+    }
+
+    fn width(&self) -> usize {
+        self.heads * self.head_width
+    }
+
+    fn lengths(&self) -> (usize, usize) {
+        let position = self.batch * self.width();
+        (self.query.len() / position, self.key.len() / position)
+    }
+
+    /// One head, for some queries of one sequence.
+    #[inline(always)]
+    fn head<S: Simd, E: Encoding>(&self, simd: S, mut strip: Strip, scratch: &mut Vec<f32>) {
+        let (panel, (queries, keys)) = (2 * S::LANES, self.lengths());
+        let (band, column) = (strip.rows(), strip.columns().start);
+        let sequence = band.start / queries;
+        let [query, key, value] = [
+            (self.query, band.start, band.len()),
+            (self.key, sequence * keys, keys),
+            (self.value, sequence * keys, keys),
+        ]
+        .map(|(values, first, count)| Rows {
+            values: &values[first * self.width() + column..],
+            count,
+            width: self.head_width,
+            stride: self.width(),
+        });
+
+        let (padded_keys, padded_width) = (keys.next_multiple_of(panel), self.head_width.next_multiple_of(panel));
+        let (head_words, key_words) = (E::words::<S>(self.head_width), E::words::<S>(keys));
+        let [key_panels, value_panels, key_bias, query_tile, scores, weights, sums] = carve(
+            scratch,
+            [
+                padded_keys * head_words,
+                padded_width * key_words,
+                padded_keys,
+                MAX_ROWS * head_words,
+                MAX_ROWS * padded_keys,
+                MAX_ROWS * key_words,
+                MAX_ROWS * padded_width,
+            ],
+        );
+        for (index, out) in key_panels.chunks_exact_mut(panel * head_words).enumerate() {
+            pack::panel_from_columns::<S, E>(simd, key.slice(index * panel, panel), out);
+        }
+        for (index, out) in value_panels.chunks_exact_mut(panel * key_words).enumerate() {
+            pack::panel_from_rows::<S, E>(simd, value, index * panel, out);
+        }
+        for (key, bias) in key_bias.iter_mut().enumerate() {
+            let is_seen = key < keys && self.keep.is_none_or(|keep| keep[sequence * keys + key]);
+            *bias = if is_seen { 0.0 } else { f32::NEG_INFINITY };
+        }
+
+        let scale = LOG2_E / (self.head_width as f32).sqrt();
+        let tiles = Split::at_most(E::tile_rows::<S>(), band.len());
+        for tile in 0..tiles.parts {
+            let (first, rows) = (band.start + tiles.start(tile), tiles.range(tile).len());
+            let reach = self.reach.map(|reach| &reach[first..][..rows]);
+            let seen = reach.map_or(keys, |reach| reach.iter().fold(0, |most, &reach| reach.max(most)).min(keys));
+            let span = E::words::<S>(seen) * E::PER_WORD;
+
+            let left = &mut query_tile[..rows * head_words];
+            pack::tile::<S, E>(simd, query.slice(tiles.start(tile), rows), left);
+            multiply::<S, E>(
+                simd,
+                rows,
+                left,
+                &key_panels[..seen.next_multiple_of(panel) * head_words],
+                head_words,
+                scores,
+                padded_keys,
+            );
+
+            let mut totals = [0.0; MAX_ROWS];
+            for (row, scores) in scores.chunks_exact_mut(padded_keys).take(rows).enumerate() {
+                if let Some(reach) = reach {
+                    scores[reach[row].min(span)..span].fill(f32::NEG_INFINITY);
+                }
+                totals[row] = exponentiate::<S, E>(
+                    simd,
+                    &mut scores[..span],
+                    key_bias,
+                    scale,
+                    &mut weights[row * S::LANES..],
+                    rows,
+                );
+            }
+
+            multiply::<S, E>(
+                simd,
+                rows,
+                &weights[..rows * E::words::<S>(seen)],
+                value_panels,
+                key_words,
+                sums,
+                padded_width,
+            );
+            for (row, sums) in sums.chunks_exact(padded_width).take(rows).enumerate() {
+                let inverse = simd.splat(if totals[row] == 0.0 { 0.0 } else { totals[row].recip() });
+                for (sums, out) in sums.chunks_exact(S::LANES).zip(strip.row(first + row).chunks_mut(S::LANES)) {
+                    simd.store(simd.mul(simd.load(sums), inverse), out);
+                }
+            }
+        }
+    }
+}
+
+/// One tile times each of `panels`, which are `words` deep.
+#[inline(always)]
+fn multiply<S: Simd, E: Encoding>(
+    simd: S,
+    rows: usize,
+    left: &[f32],
+    panels: &[f32],
+    words: usize,
+    out: &mut [f32],
+    stride: usize,
+) {
+    for (index, right) in panels.chunks_exact(2 * S::LANES * words).enumerate() {
+        let sums = &mut out[index * 2 * S::LANES..];
+        Product { rows, left, right, sums, stride, resume: false, upcoming: &[] }.run::<S, E>(simd);
+    }
+}
+
+/// Softmax without its division: writes one row of a tile that has `rows`, and gives the row's total.
+#[inline(always)]
+fn exponentiate<S: Simd, E: Encoding>(
+    simd: S,
+    scores: &mut [f32],
+    bias: &[f32],
+    scale: f32,
+    tile_row: &mut [f32],
+    rows: usize,
+) -> f32 {
+    // Starting from a finite peak keeps a wholly hidden row at zero, where −∞ would give NaN.
+    let mut peak = simd.splat(f32::MIN);
+    for (scores, bias) in scores.chunks_exact_mut(S::LANES).zip(bias.chunks_exact(S::LANES)) {
+        let scaled = simd.mul_add(simd.load(scores), simd.splat(scale), simd.load(bias));
+        simd.store(scaled, scores);
+        peak = simd.max(peak, scaled);
+    }
+    let peak = simd.splat(simd.max_lane(peak));
+
+    let mut total = simd.splat(0.0);
+    for (chunk, scores) in scores.chunks_exact(E::chunk::<S>()).enumerate() {
+        let mut weights = [total; 2];
+        for (weight, scores) in weights.iter_mut().zip(scores.chunks_exact(S::LANES)) {
+            *weight = exp2(simd, simd.sub(simd.load(scores), peak));
+            total = simd.add(total, *weight);
+        }
+        simd.store(E::join(simd, weights), &mut tile_row[chunk * rows * S::LANES..][..S::LANES]);
+    }
+    simd.sum_lanes(total)
+}
+
+/// Consecutive slices of the given lengths, from the start of a cache line.
+fn carve<const N: usize>(scratch: &mut Vec<f32>, lengths: [usize; N]) -> [&mut [f32]; N] {
+    scratch.resize(scratch.len().max(lengths.iter().sum::<usize>() + LINE), 0.0);
+    let start = (scratch.as_ptr().addr() / size_of::<f32>()).wrapping_neg() % LINE;
+    let mut rest = &mut scratch[start..];
+    lengths.map(|length| rest.split_off_mut(..length).expect("the scratch was sized for these"))
+}

@@ -1,0 +1,70 @@
+use rayon::prelude::*;
+
+use crate::buffer::Pages;
+use crate::format::Encoding;
+use crate::isa::dispatch;
+use crate::pack::{self, Rows};
+use crate::simd::Simd;
+use crate::{Format, Isa};
+
+/// A linear layer's weight, laid out for one instruction set and format.
+#[derive(Debug)]
+pub struct PackedMatrix {
+    pub(crate) isa: Isa,
+    pub(crate) format: Format,
+    pub(crate) outputs: usize,
+    pub(crate) inputs: usize,
+    /// One panel after another; each serves two vectors of outputs.
+    pub(crate) panels: Pages,
+}
+
+impl PackedMatrix {
+    /// Packs a row-major `[outputs, inputs]` matrix.
+    ///
+    /// # Panics
+    ///
+    /// If `values` is not one or more whole rows.
+    pub fn new(isa: Isa, format: Format, values: &[f32], inputs: usize) -> Self {
+        assert!(!values.is_empty() && values.len().is_multiple_of(inputs), "the values must make whole rows");
+        let rows = Rows::contiguous(values, inputs);
+        let panels = dispatch!(isa, format, |simd, E| pack_panels::<_, E>(simd, rows));
+        Self { isa, format, outputs: rows.count, inputs, panels }
+    }
+
+    /// `[outputs, inputs]`.
+    pub fn dims(&self) -> [usize; 2] {
+        [self.outputs, self.inputs]
+    }
+
+    /// The numbers that it holds.
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    /// The row-major matrix again, as its format rounded it.
+    pub fn unpack(&self) -> Vec<f32> {
+        dispatch!(self.isa, self.format, |simd, E| self.unpack_as::<_, E>(simd))
+    }
+
+    fn unpack_as<S: Simd, E: Encoding>(&self, _: S) -> Vec<f32> {
+        let (width, words) = (2 * S::LANES, E::words::<S>(self.inputs));
+        let row = |output: usize| {
+            let column = &self.panels[output / width * width * words + output % width..];
+            (0..self.inputs).map(move |input| E::decode(column[input / E::PER_WORD * width], input % E::PER_WORD))
+        };
+        (0..self.outputs).flat_map(row).collect()
+    }
+}
+
+fn pack_panels<S: Simd, E: Encoding>(simd: S, rows: Rows) -> Pages {
+    let width = 2 * S::LANES;
+    let panel_length = width * E::words::<S>(rows.width);
+    let mut panels = Pages::new(rows.count.div_ceil(width) * panel_length);
+    panels.par_chunks_mut(panel_length).enumerate().for_each(|(panel, out)| {
+        simd.vectorize(
+            #[inline(always)]
+            || pack::panel_from_columns::<S, E>(simd, rows.slice(panel * width, width), out),
+        );
+    });
+    panels
+}

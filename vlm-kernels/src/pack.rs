@@ -1,0 +1,90 @@
+//! The layouts that [`tile`](crate::tile) reads. The summed axis is cut into chunks of one vector of words.
+//!
+//! - A *tile* of the left operand is `[chunk][row][word]`, so packing it needs no transposition.
+//! - A *panel* of the right operand is `[word][column]`, two vectors wide.
+//!
+//! Both are padded with zeros.
+
+use crate::format::Encoding;
+use crate::simd::{MAX_LANES, Simd};
+
+/// Rows of `width` values that lie `stride` apart.
+#[derive(Clone, Copy)]
+pub(crate) struct Rows<'a> {
+    pub values: &'a [f32],
+    pub count: usize,
+    pub width: usize,
+    pub stride: usize,
+}
+
+impl<'a> Rows<'a> {
+    pub fn contiguous(values: &'a [f32], width: usize) -> Self {
+        Self { values, count: values.len() / width, width, stride: width }
+    }
+
+    /// Up to `count` rows from `first` on.
+    #[inline(always)]
+    pub fn slice(self, first: usize, count: usize) -> Self {
+        Self { values: &self.values[first * self.stride..], count: count.min(self.count - first), ..self }
+    }
+
+    /// A row from `column` on; empty past the last row or column.
+    #[inline(always)]
+    fn tail(&self, row: usize, column: usize) -> &'a [f32] {
+        if row < self.count && column < self.width {
+            &self.values[row * self.stride..][column..self.width]
+        } else {
+            &[]
+        }
+    }
+}
+
+/// Packs `rows` as one tile.
+#[inline(always)]
+pub(crate) fn tile<S: Simd, E: Encoding>(simd: S, rows: Rows, out: &mut [f32]) {
+    for row in 0..rows.count {
+        for (chunk, values) in rows.tail(row, 0).chunks(E::chunk::<S>()).enumerate() {
+            simd.store(E::encode(simd, values), &mut out[(chunk * rows.count + row) * S::LANES..][..S::LANES]);
+        }
+    }
+}
+
+/// Packs a panel whose columns are the given rows, so that the sum runs along them.
+#[inline(always)]
+pub(crate) fn panel_from_columns<S: Simd, E: Encoding>(simd: S, columns: Rows, out: &mut [f32]) {
+    for half in [0, S::LANES] {
+        for (chunk, out) in out.chunks_exact_mut(2 * S::LANES * S::LANES).enumerate() {
+            let mut square = [simd.splat(0.0); MAX_LANES];
+            for (column, words) in square[..S::LANES].iter_mut().enumerate() {
+                *words = E::encode(simd, columns.tail(half + column, chunk * E::chunk::<S>()));
+            }
+            for (words, out) in transpose(simd, square).into_iter().zip(out.chunks_exact_mut(2 * S::LANES)) {
+                simd.store(words, &mut out[half..]);
+            }
+        }
+    }
+}
+
+/// Packs a panel of the columns from `first` on, so that the sum runs across the given rows.
+#[inline(always)]
+pub(crate) fn panel_from_rows<S: Simd, E: Encoding>(simd: S, rows: Rows, first: usize, out: &mut [f32]) {
+    for (word, out) in out.chunks_exact_mut(2 * S::LANES).enumerate() {
+        for half in [0, S::LANES] {
+            let (row, column) = (word * E::PER_WORD, first + half);
+            let values = [simd.load(rows.tail(row, column)), simd.load(rows.tail(row + 1, column))];
+            simd.store(E::join_lanes(simd, values), &mut out[half..]);
+        }
+    }
+}
+
+/// Zipping each vector with the one half the square below it, log₂ of the side times, transposes the square.
+#[inline(always)]
+fn transpose<S: Simd>(simd: S, mut square: [S::Vector; MAX_LANES]) -> [S::Vector; MAX_LANES] {
+    for _ in 0..S::LANES.ilog2() {
+        let before = square;
+        for row in 0..S::LANES / 2 {
+            [square[2 * row], square[2 * row + 1]] = simd.zip(before[row], before[row + S::LANES / 2]);
+        }
+    }
+    square
+}

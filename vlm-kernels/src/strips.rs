@@ -1,0 +1,65 @@
+#![allow(unsafe_code, reason = "threads write different columns of one matrix")]
+
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+/// Calls `task` in parallel on each rectangle of a row-major matrix that is `width` wide.
+///
+/// `row_cuts` run from 0 to the number of rows, and divide them into bands. A band is divided into
+/// strips of `strip_width` columns, the last perhaps narrower.
+pub(crate) fn for_each_strip(
+    matrix: &mut [f32],
+    width: usize,
+    row_cuts: &[usize],
+    strip_width: usize,
+    task: impl Fn(Strip) + Sync,
+) {
+    assert!(row_cuts.is_sorted() && row_cuts.last().and_then(|rows| rows.checked_mul(width)) == Some(matrix.len()));
+    let (origin, per_band) = (Origin(matrix.as_mut_ptr()), width.div_ceil(strip_width));
+    (0..(row_cuts.len() - 1) * per_band).into_par_iter().for_each(|index| {
+        let (band, start) = (index / per_band, index % per_band * strip_width);
+        let (rows, columns) = (row_cuts[band]..row_cuts[band + 1], start..start + strip_width.min(width - start));
+        task(Strip { origin: &origin, width, band, rows, columns, _exclusive: PhantomData });
+    });
+}
+
+struct Origin(*mut f32);
+
+// SAFETY: the pointer is used only through strips, and no two of those overlap.
+unsafe impl Sync for Origin {}
+
+/// Sole access to one rectangle.
+pub(crate) struct Strip<'a> {
+    origin: &'a Origin,
+    width: usize,
+    band: usize,
+    rows: Range<usize>,
+    columns: Range<usize>,
+    _exclusive: PhantomData<&'a mut [f32]>,
+}
+
+impl Strip<'_> {
+    pub fn band(&self) -> usize {
+        self.band
+    }
+
+    pub fn rows(&self) -> Range<usize> {
+        self.rows.clone()
+    }
+
+    pub fn columns(&self) -> Range<usize> {
+        self.columns.clone()
+    }
+
+    /// This strip's part of one of the matrix's rows.
+    #[inline(always)]
+    pub fn row(&mut self, row: usize) -> &mut [f32] {
+        assert!(self.rows.contains(&row));
+        // SAFETY: the rectangle lies in the matrix, which `for_each_strip` borrows, and belongs to this strip alone.
+        unsafe {
+            std::slice::from_raw_parts_mut(self.origin.0.add(row * self.width + self.columns.start), self.columns.len())
+        }
+    }
+}
