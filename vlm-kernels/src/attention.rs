@@ -1,18 +1,14 @@
-use std::cell::RefCell;
 use std::f32::consts::LOG2_E;
 
 use crate::activation::exp2;
 use crate::format::Encoding;
 use crate::isa::dispatch;
 use crate::pack::{self, Rows};
+use crate::scratch::Scratch;
 use crate::simd::Simd;
 use crate::strips::{Strip, for_each_strip};
-use crate::tile::{LINE, MAX_ROWS, Product, Split};
+use crate::tile::{MAX_ROWS, Product, Split};
 use crate::{Buffer, Format, Isa};
-
-thread_local! {
-    static SCRATCH: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) };
-}
 
 /// Scaled dot-product attention. Heads lie side by side in each row, so nothing is transposed.
 #[derive(Debug, Clone, Copy)]
@@ -58,10 +54,10 @@ impl Attention<'_> {
         let parts =
             (2 * rayon::current_num_threads()).div_ceil(self.batch * self.heads).min(queries.div_ceil(4 * MAX_ROWS));
         let bands = Split { total: self.batch * queries, parts: self.batch * parts };
-        let cuts: Vec<usize> = (0..=bands.parts).map(|band| bands.start(band)).collect();
+        let cuts = (0..=bands.parts).map(|band| bands.start(band));
         let mut out = Buffer::take(self.query.len());
-        for_each_strip(&mut out, self.width(), &cuts, self.head_width, |strip| {
-            SCRATCH.with_borrow_mut(|scratch| {
+        for_each_strip(&mut out, self.width(), cuts, self.head_width, |strip| {
+            Scratch::with(|scratch| {
                 dispatch!(isa, format, |simd, E| simd.vectorize(
                     #[inline(always)]
                     || self.head::<_, E>(simd, strip, scratch)
@@ -82,7 +78,7 @@ impl Attention<'_> {
 
     /// One head, for some queries of one sequence.
     #[inline(always)]
-    fn head<S: Simd, E: Encoding>(&self, simd: S, mut strip: Strip, scratch: &mut Vec<f32>) {
+    fn head<S: Simd, E: Encoding>(&self, simd: S, mut strip: Strip, scratch: &mut Scratch) {
         let (panel, (queries, keys)) = (2 * S::LANES, self.lengths());
         let (band, column) = (strip.rows(), strip.columns().start);
         let sequence = band.start / queries;
@@ -100,18 +96,15 @@ impl Attention<'_> {
 
         let (padded_keys, padded_width) = (keys.next_multiple_of(panel), self.head_width.next_multiple_of(panel));
         let (head_words, key_words) = (E::words::<S>(self.head_width), E::words::<S>(keys));
-        let [key_panels, value_panels, key_bias, query_tile, scores, weights, sums] = carve(
-            scratch,
-            [
-                padded_keys * head_words,
-                padded_width * key_words,
-                padded_keys,
-                MAX_ROWS * head_words,
-                MAX_ROWS * padded_keys,
-                MAX_ROWS * key_words,
-                MAX_ROWS * padded_width,
-            ],
-        );
+        let [key_panels, value_panels, key_bias, query_tile, scores, weights, sums] = scratch.carve([
+            padded_keys * head_words,
+            padded_width * key_words,
+            padded_keys,
+            MAX_ROWS * head_words,
+            MAX_ROWS * padded_keys,
+            MAX_ROWS * key_words,
+            MAX_ROWS * padded_width,
+        ]);
         for (index, out) in key_panels.chunks_exact_mut(panel * head_words).enumerate() {
             pack::panel_from_columns::<S, E>(simd, key.slice(index * panel, panel), out);
         }
@@ -131,7 +124,7 @@ impl Attention<'_> {
             let seen = reach.map_or(keys, |reach| reach.iter().fold(0, |most, &reach| reach.max(most)).min(keys));
             let span = E::words::<S>(seen) * E::PER_WORD;
 
-            let left = &mut query_tile[..rows * head_words];
+            let left = &mut query_tile[..pack::tile_length::<S, E>(self.head_width)];
             pack::tile::<S, E>(simd, query.slice(tiles.start(tile), rows), left);
             multiply::<S, E>(
                 simd,
@@ -148,20 +141,14 @@ impl Attention<'_> {
                 if let Some(reach) = reach {
                     scores[reach[row].min(span)..span].fill(f32::NEG_INFINITY);
                 }
-                totals[row] = exponentiate::<S, E>(
-                    simd,
-                    &mut scores[..span],
-                    key_bias,
-                    scale,
-                    &mut weights[row * S::LANES..],
-                    rows,
-                );
+                totals[row] =
+                    exponentiate::<S, E>(simd, &mut scores[..span], key_bias, scale, &mut weights[row * S::LANES..]);
             }
 
             multiply::<S, E>(
                 simd,
                 rows,
-                &weights[..rows * E::words::<S>(seen)],
+                &weights[..pack::tile_length::<S, E>(seen)],
                 value_panels,
                 key_words,
                 sums,
@@ -194,7 +181,7 @@ fn multiply<S: Simd, E: Encoding>(
     }
 }
 
-/// Softmax without its division: writes one row of a tile that has `rows`, and gives the row's total.
+/// Softmax without its division: writes one row of a tile, and gives the row's total.
 #[inline(always)]
 fn exponentiate<S: Simd, E: Encoding>(
     simd: S,
@@ -202,7 +189,6 @@ fn exponentiate<S: Simd, E: Encoding>(
     bias: &[f32],
     scale: f32,
     tile_row: &mut [f32],
-    rows: usize,
 ) -> f32 {
     // Starting from a finite peak keeps a wholly hidden row at zero, where −∞ would give NaN.
     let mut peak = simd.splat(f32::MIN);
@@ -220,15 +206,7 @@ fn exponentiate<S: Simd, E: Encoding>(
             *weight = exp2(simd, simd.sub(simd.load(scores), peak));
             total = simd.add(total, *weight);
         }
-        simd.store(E::join(simd, weights), &mut tile_row[chunk * rows * S::LANES..][..S::LANES]);
+        simd.store(E::join(simd, weights), &mut tile_row[chunk * E::tile_rows::<S>() * S::LANES..][..S::LANES]);
     }
     simd.sum_lanes(total)
-}
-
-/// Consecutive slices of the given lengths, from the start of a cache line.
-fn carve<const N: usize>(scratch: &mut Vec<f32>, lengths: [usize; N]) -> [&mut [f32]; N] {
-    scratch.resize(scratch.len().max(lengths.iter().sum::<usize>() + LINE), 0.0);
-    let start = (scratch.as_ptr().addr() / size_of::<f32>()).wrapping_neg() % LINE;
-    let mut rest = &mut scratch[start..];
-    lengths.map(|length| rest.split_off_mut(..length).expect("the scratch was sized for these"))
 }

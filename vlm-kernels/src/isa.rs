@@ -1,5 +1,7 @@
 use std::sync::LazyLock;
 
+#[cfg(target_arch = "aarch64")]
+use crate::simd::Neon;
 use crate::simd::Portable;
 #[cfg(target_arch = "x86_64")]
 use crate::simd::{Avx2, Avx512};
@@ -16,6 +18,8 @@ pub(crate) enum Kind {
     Avx512(Avx512<false>),
     #[cfg(target_arch = "x86_64")]
     Avx2(Avx2),
+    #[cfg(target_arch = "aarch64")]
+    Neon(Neon),
     Portable(Portable<4>),
     #[cfg(test)]
     WideModel(Portable<16>),
@@ -31,6 +35,8 @@ impl Isa {
             Avx512::detect().map(Kind::Avx512),
             #[cfg(target_arch = "x86_64")]
             Avx2::detect().map(Kind::Avx2),
+            #[cfg(target_arch = "aarch64")]
+            Neon::detect().map(Kind::Neon),
             Some(Kind::Portable(Portable)),
             #[cfg(test)]
             Some(Kind::WideModel(Portable)),
@@ -48,7 +54,7 @@ impl Isa {
         *BEST
     }
 
-    /// `avx512-bf16`, `avx512`, `avx2` or `portable`.
+    /// `avx512-bf16`, `avx512`, `avx2`, `neon` or `portable`.
     pub fn name(self) -> &'static str {
         match self.0 {
             #[cfg(target_arch = "x86_64")]
@@ -57,6 +63,8 @@ impl Isa {
             Kind::Avx512(_) => "avx512",
             #[cfg(target_arch = "x86_64")]
             Kind::Avx2(_) => "avx2",
+            #[cfg(target_arch = "aarch64")]
+            Kind::Neon(_) => "neon",
             Kind::Portable(_) => "portable",
             #[cfg(test)]
             Kind::WideModel(_) => "wide model",
@@ -83,6 +91,8 @@ macro_rules! dispatch {
             $crate::isa::Kind::Avx512($simd) => $body,
             #[cfg(target_arch = "x86_64")]
             $crate::isa::Kind::Avx2($simd) => $body,
+            #[cfg(target_arch = "aarch64")]
+            $crate::isa::Kind::Neon($simd) => $body,
             $crate::isa::Kind::Portable($simd) => $body,
             #[cfg(test)]
             $crate::isa::Kind::WideModel($simd) => $body,

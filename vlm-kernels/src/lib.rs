@@ -7,12 +7,14 @@
 mod activation;
 mod attention;
 mod buffer;
+mod epilogue;
 mod format;
 mod isa;
 mod linear;
 mod matrix;
 mod norm;
 mod pack;
+mod scratch;
 mod simd;
 mod strips;
 mod tile;
@@ -20,9 +22,10 @@ mod tile;
 pub use activation::Activation;
 pub use attention::Attention;
 pub use buffer::Buffer;
+pub use epilogue::Epilogue;
 pub use format::Format;
 pub use isa::Isa;
-pub use linear::{Epilogue, linear};
+pub use linear::{linear, linear_chain};
 pub use matrix::PackedMatrix;
 pub use norm::layer_norm;
 

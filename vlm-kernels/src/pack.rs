@@ -1,6 +1,7 @@
 //! The layouts that [`tile`](crate::tile) reads. The summed axis is cut into chunks of one vector of words.
 //!
 //! - A *tile* of the left operand is `[chunk][row][word]`, so packing it needs no transposition.
+//!   It has room for the most rows, and a shorter one leaves the rest unread.
 //! - A *panel* of the right operand is `[word][column]`, two vectors wide.
 //!
 //! Both are padded with zeros.
@@ -39,12 +40,19 @@ impl<'a> Rows<'a> {
     }
 }
 
-/// Packs `rows` as one tile.
+/// The words in a tile whose rows have `values` values.
+#[inline(always)]
+pub(crate) fn tile_length<S: Simd, E: Encoding>(values: usize) -> usize {
+    E::tile_rows::<S>() * E::words::<S>(values)
+}
+
+/// Packs `rows` as one tile, for as many chunks as `out` has.
 #[inline(always)]
 pub(crate) fn tile<S: Simd, E: Encoding>(simd: S, rows: Rows, out: &mut [f32]) {
     for row in 0..rows.count {
-        for (chunk, values) in rows.tail(row, 0).chunks(E::chunk::<S>()).enumerate() {
-            simd.store(E::encode(simd, values), &mut out[(chunk * rows.count + row) * S::LANES..][..S::LANES]);
+        let chunks = out.chunks_exact_mut(E::tile_rows::<S>() * S::LANES);
+        for (values, out) in rows.tail(row, 0).chunks(E::chunk::<S>()).zip(chunks) {
+            simd.store(E::encode(simd, values), &mut out[row * S::LANES..][..S::LANES]);
         }
     }
 }

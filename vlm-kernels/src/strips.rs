@@ -12,16 +12,18 @@ use rayon::prelude::*;
 pub(crate) fn for_each_strip(
     matrix: &mut [f32],
     width: usize,
-    row_cuts: &[usize],
+    row_cuts: impl Iterator<Item = usize>,
     strip_width: usize,
     task: impl Fn(Strip) + Sync,
 ) {
+    let row_cuts: Vec<usize> = row_cuts.collect();
     assert!(row_cuts.is_sorted() && row_cuts.last().and_then(|rows| rows.checked_mul(width)) == Some(matrix.len()));
     let (origin, per_band) = (Origin(matrix.as_mut_ptr()), width.div_ceil(strip_width));
     (0..(row_cuts.len() - 1) * per_band).into_par_iter().for_each(|index| {
-        let (band, start) = (index / per_band, index % per_band * strip_width);
+        let (band, number) = (index / per_band, index % per_band);
+        let start = number * strip_width;
         let (rows, columns) = (row_cuts[band]..row_cuts[band + 1], start..start + strip_width.min(width - start));
-        task(Strip { origin: &origin, width, band, rows, columns, _exclusive: PhantomData });
+        task(Strip { origin: &origin, width, place: [band, number], rows, columns, _exclusive: PhantomData });
     });
 }
 
@@ -34,15 +36,16 @@ unsafe impl Sync for Origin {}
 pub(crate) struct Strip<'a> {
     origin: &'a Origin,
     width: usize,
-    band: usize,
+    place: [usize; 2],
     rows: Range<usize>,
     columns: Range<usize>,
     _exclusive: PhantomData<&'a mut [f32]>,
 }
 
 impl Strip<'_> {
-    pub fn band(&self) -> usize {
-        self.band
+    /// The band's number, and the strip's within it.
+    pub fn place(&self) -> [usize; 2] {
+        self.place
     }
 
     pub fn rows(&self) -> Range<usize> {

@@ -9,6 +9,8 @@ use crate::simd::Simd;
 pub(crate) const MAX_ROWS: usize = 14;
 /// The f32 values in a cache line.
 pub(crate) const LINE: usize = 16;
+/// How far ahead the left operand is fetched.
+const CHUNKS_AHEAD: usize = 3;
 
 /// Divides `0..total` into `parts` ranges of nearly equal length, so that none is too short to run well.
 #[derive(Clone, Copy)]
@@ -50,7 +52,7 @@ pub(crate) struct Product<'a> {
 
 impl Product<'_> {
     #[inline(never)]
-    pub fn run<S: Simd, E: Encoding>(self, simd: S) {
+    pub fn run<S: Simd, E: Encoding>(&mut self, simd: S) {
         macro_rules! by_height {
             ($($rows:literal)*) => {
                 match self.rows {
@@ -63,7 +65,7 @@ impl Product<'_> {
     }
 
     #[inline(always)]
-    fn multiply<S: Simd, E: Encoding, const ROWS: usize>(self, simd: S) {
+    fn multiply<S: Simd, E: Encoding, const ROWS: usize>(&mut self, simd: S) {
         let lanes = S::LANES;
         let mut sums = [[simd.splat(0.0); 2]; ROWS];
         if self.resume {
@@ -73,7 +75,8 @@ impl Product<'_> {
             }
         }
 
-        let chunks = self.left.chunks_exact(ROWS * lanes).zip(self.right.chunks_exact(2 * lanes * lanes));
+        let chunks =
+            self.left.chunks_exact(E::tile_rows::<S>() * lanes).zip(self.right.chunks_exact(2 * lanes * lanes));
         let lines_per_chunk = self.upcoming.len().div_ceil(LINE * chunks.len().max(1));
         let mut fetched = 0;
         for (left, right) in chunks {
@@ -82,7 +85,10 @@ impl Product<'_> {
                 simd.prefetch(&self.upcoming[fetched]);
                 fetched += LINE;
             }
+            // Another core may have packed the tile, and its lines then come too slowly for the hardware's own guesses.
+            let ahead = left.as_ptr().wrapping_add(CHUNKS_AHEAD * left.len());
             for (word, right) in right.chunks_exact(2 * lanes).enumerate() {
+                simd.prefetch_near(ahead.wrapping_add(word * lanes));
                 let right = [simd.load(right), simd.load(&right[lanes..])];
                 for (row, sums) in sums.iter_mut().enumerate() {
                     let left = simd.splat(left[row * lanes + word]);

@@ -1,8 +1,9 @@
-//! Timing a model's towers alone, on prepared tensors.
+//! Timing a model's towers alone, on prepared inputs.
 
 use std::time::{Duration, Instant};
 
 use image::{Rgb, RgbImage};
+use rayon::prelude::*;
 
 use crate::stream::Pipeline;
 use crate::{Embedder, Error, Result};
@@ -62,10 +63,13 @@ impl Bench {
         input: impl Fn(usize) -> P::Input<'static>,
     ) -> Result<f64> {
         let prepared = (0..self.batch).map(|index| pipeline.prepare(input(index))).collect::<Result<Vec<_>>>()?;
-        let batch = pipeline.batch(&prepared, &model.device)?;
         let call = || {
             let began = Instant::now();
-            model.workers.run(|| pipeline.vectors(&batch)).map(|_| began.elapsed())
+            let batches = prepared.par_chunks(pipeline.batch_size()).with_max_len(1);
+            model
+                .workers
+                .run(|| batches.try_for_each(|batch| pipeline.vectors(batch, &model.device).map(drop)))
+                .map(|()| began.elapsed())
         };
         call()?;
 

@@ -2,7 +2,6 @@
 
 use burn::tensor::{Device, Tensor};
 use rayon::prelude::*;
-use vlm_core::{Text, Visual};
 use vlm_data::picture::{ImageProcessor, Pixels};
 use vlm_data::text::{TextProcessor, TokenIds};
 use vlm_encoders::{PatchEncoder, TextTransformer};
@@ -11,28 +10,31 @@ use vlm_fusion::Tower;
 use crate::workers::Workers;
 use crate::{Embedding, Error, ImageSource, Result};
 
-/// Enough rows to use each loaded weight well, and few enough that activations stay in the cache.
-const TOKENS_PER_THREAD: usize = 512;
-const MAX_BATCH_TOKENS: usize = 8192;
-/// Inputs differ in cost, so each thread gets several to prepare.
-const INPUTS_PER_THREAD: usize = 4;
+/// Enough rows to use each loaded weight well, and few enough that activations stay in a core's cache.
+const BATCH_TOKENS: usize = 256;
+/// Inputs differ in cost, so each thread gets several batches of a window.
+const BATCHES_PER_THREAD: usize = 4;
 
 /// A tower with its preprocessing.
 pub(crate) trait Pipeline: Sync {
     type Input<'a>: Send;
-    type Prepared: Send;
-    type Batch: Sync;
+    type Prepared: Send + Sync;
 
     /// The most tokens that an input becomes.
     fn tokens(&self) -> usize;
     fn prepare(&self, input: Self::Input<'_>) -> Result<Self::Prepared>;
     fn is_truncated(prepared: &Self::Prepared) -> bool;
-    fn batch(&self, prepared: &[Self::Prepared], device: &Device) -> Result<Self::Batch>;
-    fn forward(&self, batch: &Self::Batch) -> Result<Tensor<2>>;
+    fn forward(&self, batch: &[Self::Prepared], device: &Device) -> Result<Tensor<2>>;
+
+    /// The inputs that go through the tower together. Batches run side by side, and a thread that
+    /// has none left helps inside another's.
+    fn batch_size(&self) -> usize {
+        (BATCH_TOKENS / self.tokens()).max(1)
+    }
 
     /// The batch's unit vectors, on the host.
-    fn vectors(&self, batch: &Self::Batch) -> Result<Vec<Vec<f32>>> {
-        let vectors = vlm_core::ops::unit_length(self.forward(batch)?);
+    fn vectors(&self, batch: &[Self::Prepared], device: &Device) -> Result<Vec<Vec<f32>>> {
+        let vectors = vlm_core::ops::unit_length(self.forward(batch, device)?);
         let [_, width] = vectors.dims();
         let values: Vec<f32> = vectors.into_data().iter().collect();
         Ok(values.chunks(width).map(<[f32]>::to_vec).collect())
@@ -44,7 +46,6 @@ pub(crate) struct Images<'a>(pub &'a ImageProcessor, pub &'a Tower<PatchEncoder>
 impl Pipeline for Images<'_> {
     type Input<'a> = ImageSource<'a>;
     type Prepared = Pixels;
-    type Batch = Visual;
 
     fn tokens(&self) -> usize {
         self.1.encoder().length()
@@ -58,12 +59,8 @@ impl Pipeline for Images<'_> {
         false
     }
 
-    fn batch(&self, prepared: &[Pixels], device: &Device) -> Result<Visual> {
-        Ok(self.0.batch(prepared, device))
-    }
-
-    fn forward(&self, batch: &Visual) -> Result<Tensor<2>> {
-        Ok(self.1.embed_visual(batch)?)
+    fn forward(&self, batch: &[Pixels], device: &Device) -> Result<Tensor<2>> {
+        Ok(self.1.embed_visual(&self.0.batch(batch, device))?)
     }
 }
 
@@ -72,7 +69,6 @@ pub(crate) struct Texts<'a>(pub &'a TextProcessor, pub &'a Tower<TextTransformer
 impl Pipeline for Texts<'_> {
     type Input<'a> = String;
     type Prepared = TokenIds;
-    type Batch = Text;
 
     fn tokens(&self) -> usize {
         self.0.max_length
@@ -86,12 +82,8 @@ impl Pipeline for Texts<'_> {
         prepared.truncated
     }
 
-    fn batch(&self, prepared: &[TokenIds], device: &Device) -> Result<Text> {
-        Ok(self.0.batch(prepared, device)?)
-    }
-
-    fn forward(&self, batch: &Text) -> Result<Tensor<2>> {
-        Ok(self.1.embed_text(batch)?)
+    fn forward(&self, batch: &[TokenIds], device: &Device) -> Result<Tensor<2>> {
+        Ok(self.1.embed_text(&self.0.batch(batch, device)?)?)
     }
 }
 
@@ -108,41 +100,37 @@ pub(crate) fn embed<'a, P: Pipeline, Tag>(
             Ok(pipeline) => pipeline,
             Err(missing) => return inputs.next().map(|(tag, _)| vec![(tag, Err(missing))]),
         };
-        let batch = ((TOKENS_PER_THREAD * workers.threads()).min(MAX_BATCH_TOKENS) / pipeline.tokens().max(16)).max(1);
-        let window = (INPUTS_PER_THREAD * workers.threads()).next_multiple_of(batch);
+        let window = BATCHES_PER_THREAD * workers.threads() * pipeline.batch_size();
         let (tags, window): (Vec<_>, Vec<_>) = inputs.by_ref().take(window).unzip();
-        (!tags.is_empty())
-            .then(|| tags.into_iter().zip(workers.run(|| embed_window(&pipeline, window, batch, device))).collect())
+        let batches = window.into_par_iter().chunks(pipeline.batch_size()).with_max_len(1);
+        let results =
+            || workers.run(|| batches.flat_map_iter(|batch| embed_batch(&pipeline, batch, device)).collect::<Vec<_>>());
+        (!tags.is_empty()).then(|| tags.into_iter().zip(results()).collect())
     });
     windows.flatten()
 }
 
-fn embed_window<P: Pipeline>(
+fn embed_batch<P: Pipeline>(
     pipeline: &P,
     inputs: Vec<Result<P::Input<'_>>>,
-    batch: usize,
     device: &Device,
 ) -> Vec<Result<Embedding>> {
-    let prepared: Vec<_> = inputs.into_par_iter().with_max_len(1).map(|input| pipeline.prepare(input?)).collect();
-    let mut good = Vec::new();
-    let outcomes: Vec<Result<()>> = prepared.into_iter().map(|prepared| prepared.map(|item| good.push(item))).collect();
-    let mut embeddings = good.chunks(batch).flat_map(|items| embed_batch(pipeline, items, device));
-    outcomes
+    let prepared: Vec<_> = inputs.into_par_iter().map(|input| pipeline.prepare(input?)).collect();
+    let mut batch = Vec::new();
+    let places: Vec<Result<usize>> = prepared
         .into_iter()
-        .map(|outcome| outcome.and_then(|()| embeddings.next().expect("one result for each prepared input")))
-        .collect()
-}
-
-fn embed_batch<P: Pipeline>(pipeline: &P, items: &[P::Prepared], device: &Device) -> Vec<Result<Embedding>> {
-    let vectors = match pipeline.batch(items, device).and_then(|batch| pipeline.vectors(&batch)) {
-        Ok(vectors) => vectors,
-        Err(error) => return items.iter().map(|_| Err(Error::Run(error.to_string()))).collect(),
-    };
-    let checked = vectors.into_iter().zip(items).map(|(vector, item)| {
+        .map(|item| {
+            batch.push(item?);
+            Ok(batch.len() - 1)
+        })
+        .collect();
+    let vectors = if batch.is_empty() { Ok(Vec::new()) } else { pipeline.vectors(&batch, device) };
+    let embedding = |place: usize| {
+        let vector = vectors.as_ref().map_err(|error| Error::Run(error.to_string()))?[place].clone();
         if vector.iter().all(|value| value.is_finite()) && vector.iter().any(|&value| value != 0.0) {
-            return Ok(Embedding { vector, truncated: P::is_truncated(item) });
+            return Ok(Embedding { vector, truncated: P::is_truncated(&batch[place]) });
         }
         Err(Error::Run("it gives a vector that is zero or not finite; get a fresh copy of its weights".into()))
-    });
-    checked.collect()
+    };
+    places.into_iter().map(|place| embedding(place?)).collect()
 }

@@ -49,6 +49,6 @@ impl Attention {
         let key = self.key.forward(source.clone());
         let value = self.value.forward(source);
         let read = ops::attention(query, key, value, self.heads, mask, self.query.precision());
-        self.output.forward_fused(read, None, residual)
+        ops::linear(read, &[self.output.fused(None, residual)])
     }
 }

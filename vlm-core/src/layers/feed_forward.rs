@@ -2,7 +2,7 @@ use burn::module::Module;
 use burn::tensor::Tensor;
 
 use super::{Linear, LinearConfig};
-use crate::ops::Activation;
+use crate::ops::{self, Activation};
 use crate::{Error, Init, Result};
 
 /// Two linear maps around an activation, applied to each position.
@@ -31,7 +31,6 @@ impl FeedForward {
 
     /// Transforms `x` and adds `residual`; all are `[batch, length, width]`.
     pub fn forward(&self, x: Tensor<3>, residual: Option<Tensor<3>>) -> Tensor<3> {
-        let hidden = self.up.forward_fused(x, Some(self.activation), None);
-        self.down.forward_fused(hidden, None, residual)
+        ops::linear(x, &[self.up.fused(Some(self.activation), None), self.down.fused(None, residual)])
     }
 }

@@ -43,17 +43,11 @@ impl Linear {
 
     /// `[batch, length, inputs]` to `[batch, length, outputs]`.
     pub fn forward(&self, x: Tensor<3>) -> Tensor<3> {
-        self.forward_fused(x, None, None)
+        ops::linear(x, &[self.fused(None, None)])
     }
 
-    /// [`forward`](Self::forward), then the activation, then the sum with `residual`.
-    pub fn forward_fused(
-        &self,
-        x: Tensor<3>,
-        activation: Option<Activation>,
-        residual: Option<Tensor<3>>,
-    ) -> Tensor<3> {
-        let bias = self.bias.as_ref().map(Param::val);
-        ops::linear(x, &self.weight, Epilogue { bias, activation, residual })
+    /// This layer, then the activation, then the sum with `residual`, as [`ops::linear`] takes them.
+    pub fn fused(&self, activation: Option<Activation>, residual: Option<Tensor<3>>) -> (&Weight, Epilogue) {
+        (&self.weight, Epilogue { bias: self.bias.as_ref().map(Param::val), activation, residual })
     }
 }

@@ -11,7 +11,7 @@ use burn::tensor::{AllocationProperty, Bytes, DType, Device, Tensor, TensorData}
 use vlm_kernels::{self as kernels, Buffer, Format, Isa, PackedMatrix};
 
 use super::{Activation, Epilogue};
-use crate::{Mask, Precision, Visibility};
+use crate::{Mask, Precision, Visibility, Weight};
 
 /// The name of the instruction set that the CPU kernels use, such as `avx2`.
 pub fn instruction_set() -> &'static str {
@@ -26,23 +26,38 @@ pub(crate) fn pack(weight: &Tensor<2>, format: Format) -> Option<PackedMatrix> {
     Some(PackedMatrix::new(Isa::best(), format, &Host::of(weight)?, weight.dims()[1]))
 }
 
-pub(super) fn linear(x: &Tensor<3>, weight: &PackedMatrix, epilogue: &Epilogue) -> Option<Tensor<3>> {
-    let ([batch, length, width], [outputs, inputs]) = (x.dims(), weight.dims());
-    let shape = [batch, length, outputs];
-    // burn broadcasts a smaller residual, and explains a wrong width.
-    if width != inputs || epilogue.residual.as_ref().is_some_and(|residual| residual.dims() != shape) {
-        return None;
+pub(super) fn linear(x: &Tensor<3>, layers: &[(&Weight, Epilogue)]) -> Option<Tensor<3>> {
+    let (mut shape, precision) = (x.dims(), layers.first()?.0.precision());
+    let mut held = Vec::new();
+    for (weight, Epilogue { bias, activation, residual }) in layers {
+        let matrix =
+            weight.packed().filter(|matrix| matrix.dims()[1] == shape[2] && weight.precision() == precision)?;
+        shape[2] = matrix.dims()[0];
+        // burn broadcasts a smaller residual.
+        if residual.as_ref().is_some_and(|residual| residual.dims() != shape) {
+            return None;
+        }
+        held.push((
+            matrix,
+            Host::of_optional(bias.as_ref())?,
+            activation.map(kernel_activation),
+            Host::of_optional(residual.as_ref())?,
+        ));
     }
-    let (bias, residual) = (Host::of_optional(epilogue.bias.as_ref())?, Host::of_optional(epilogue.residual.as_ref())?);
-    let activation = epilogue.activation.map(|activation| match activation {
+    let layers = held.iter().map(|(matrix, bias, activation, residual)| {
+        (*matrix, kernels::Epilogue { bias: bias.as_deref(), activation: *activation, residual: residual.as_deref() })
+    });
+    Some(tensor(kernels::linear_chain(&Host::of(x)?, &layers.collect::<Vec<_>>()), shape))
+}
+
+fn kernel_activation(activation: Activation) -> kernels::Activation {
+    match activation {
         Activation::Gelu => kernels::Activation::Gelu,
         Activation::GeluTanh => kernels::Activation::GeluTanh,
         Activation::QuickGelu => kernels::Activation::QuickGelu,
         Activation::Relu => kernels::Activation::Relu,
         Activation::Silu => kernels::Activation::Silu,
-    });
-    let epilogue = kernels::Epilogue { bias: bias.as_deref(), activation, residual: residual.as_deref() };
-    Some(tensor(kernels::linear(&Host::of(x)?, weight, epilogue), shape))
+    }
 }
 
 pub(super) fn layer_norm(x: &Tensor<3>, gain: &Tensor<1>, bias: &Tensor<1>, epsilon: f64) -> Option<Tensor<3>> {

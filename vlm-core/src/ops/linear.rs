@@ -14,23 +14,22 @@ pub struct Epilogue {
     pub residual: Option<Tensor<3>>,
 }
 
-/// `x·weightᵀ`, then the epilogue.
+/// For each layer in turn, `x·weightᵀ` and then the epilogue.
+///
+/// Layers that follow each other directly are given together, so that a kernel can keep what passes
+/// between them in its own layout.
 ///
 /// # Shapes
 ///
 /// - `x`: `[batch, length, inputs]`
-/// - `weight`: `[outputs, inputs]`
+/// - each weight: `[outputs, inputs]`
 /// - result: `[batch, length, outputs]`
-pub fn linear(x: Tensor<3>, weight: &Weight, epilogue: Epilogue) -> Tensor<3> {
-    if let Some(y) = weight.packed().and_then(|matrix| cpu::linear(&x, matrix, &epilogue)) {
-        return y;
-    }
-    let mut y = module::linear(x, weight.val().transpose(), epilogue.bias);
-    if let Some(activation) = epilogue.activation {
-        y = activation.apply(y);
-    }
-    match epilogue.residual {
-        Some(residual) => y + residual,
-        None => y,
-    }
+pub fn linear(x: Tensor<3>, layers: &[(&Weight, Epilogue)]) -> Tensor<3> {
+    cpu::linear(&x, layers).unwrap_or_else(|| {
+        layers.iter().cloned().fold(x, |x, (weight, Epilogue { bias, activation, residual })| {
+            let y = module::linear(x, weight.val().transpose(), bias);
+            let y = activation.iter().fold(y, |y, activation| activation.apply(y));
+            residual.into_iter().fold(y, Tensor::add)
+        })
+    })
 }

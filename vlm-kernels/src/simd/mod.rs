@@ -10,8 +10,12 @@
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod portable;
 
+#[cfg(target_arch = "aarch64")]
+pub(crate) use neon::Neon;
 pub(crate) use portable::Portable;
 #[cfg(target_arch = "x86_64")]
 pub(crate) use {avx2::Avx2, avx512::Avx512};
@@ -88,6 +92,10 @@ pub(crate) trait Simd: Copy + Send + Sync {
     /// Starts to bring `value` into the second-level cache.
     #[inline(always)]
     fn prefetch(self, _value: &f32) {}
+
+    /// Starts to bring a line into the first-level cache. Any address will do, since nothing is read.
+    #[inline(always)]
+    fn prefetch_near(self, _address: *const f32) {}
 }
 
 #[inline(always)]
@@ -110,7 +118,7 @@ fn dot_by_widening<S: Simd>(simd: S, sums: S::Vector, a: S::Vector, b: S::Vector
 }
 
 /// Implements methods as single expressions over intrinsics.
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! intrinsics {
     ($(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)? $body:block)*) => {$(
         #[inline(always)]
@@ -121,5 +129,5 @@ macro_rules! intrinsics {
         }
     )*};
 }
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 use intrinsics;

@@ -1,7 +1,7 @@
 use std::f64::consts::PI;
 
 use super::*;
-use crate::{Activation, Epilogue, PackedMatrix, linear};
+use crate::{Activation, Epilogue, PackedMatrix, linear, linear_chain};
 
 const ACTIVATIONS: [Activation; 5] =
     [Activation::Gelu, Activation::GeluTanh, Activation::QuickGelu, Activation::Relu, Activation::Silu];
@@ -51,6 +51,30 @@ fn products_and_epilogues_match_f64() {
             let ours = linear(&x, &PackedMatrix::new(isa, format, &weight, inputs), epilogue);
             // Rounding in a sum grows with its length.
             assert_close(&ours, &expected, 1e-6 + 5e-8 * inputs as f64, (isa, format, rows, inputs, outputs));
+        }
+    }
+}
+
+#[test]
+fn a_chain_equals_its_layers_one_by_one() {
+    for (isa, format) in engines() {
+        let rng = &mut Rng::with_seed(7);
+        for rows in [1, 15, 29, 300] {
+            let widths = [(); 4].map(|()| rng.usize(1..90));
+            let weights: Vec<_> = widths
+                .windows(2)
+                .map(|pair| PackedMatrix::new(isa, format, &random(rng, pair[0] * pair[1]), pair[0]))
+                .collect();
+            let (x, addends) = (random(rng, rows * widths[0]), random(rng, rows * 90));
+            let layers: Vec<_> = (weights.iter().zip(&widths[1..]))
+                .map(|(weight, &outputs)| {
+                    let (bias, residual) = (Some(&addends[..outputs]), Some(&addends[..rows * outputs]));
+                    (weight, Epilogue { bias, activation: rng.choice(ACTIVATIONS), residual })
+                })
+                .collect();
+            let one_by_one =
+                layers.iter().fold(x.clone(), |x, &(weight, epilogue)| linear(&x, weight, epilogue).to_vec());
+            assert!(*linear_chain(&x, &layers) == one_by_one, "{isa:?} {format:?} {rows} {widths:?}");
         }
     }
 }
