@@ -1,8 +1,9 @@
 use std::borrow::Cow;
-use std::io::{BufRead, Seek};
+use std::io::{self, BufRead, Seek};
 
 use image::metadata::Orientation;
-use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Rgb, RgbImage};
+use image::{ColorType, DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Rgb, RgbImage};
+use memmap2::MmapMut;
 
 use super::jpeg;
 
@@ -16,7 +17,9 @@ const FORMATS: &str = "JPEG, PNG, WebP, GIF, TIFF, BMP or PNM";
 
 /// Opaque pixels as they were stored, and the turn that makes them upright.
 pub(super) struct Picture<'a> {
-    pub pixels: Cow<'a, RgbImage>,
+    /// Red, green and blue, row by row.
+    pub pixels: Box<dyn AsRef<[u8]> + 'a>,
+    pub size: (u32, u32),
     pub orientation: Orientation,
 }
 
@@ -41,19 +44,34 @@ impl<'a> Picture<'a> {
                 MAX_DECODED_BYTES >> 20
             ));
         }
-        let orientation = orientation(&mut decoder);
-        let pixels = match DynamicImage::from_decoder(decoder).map_err(explain)? {
-            DynamicImage::ImageRgb8(pixels) => pixels,
-            other => on_white(&other),
+        let (size, orientation) = (decoder.dimensions(), orientation(&mut decoder));
+        let pixels: Box<dyn AsRef<[u8]>> = if decoder.color_type() == ColorType::Rgb8 {
+            let mut pixels = canvas(decoder.total_bytes() as usize).map_err(|cause| explain(cause.into()))?;
+            decoder.read_image(&mut pixels).map_err(explain)?;
+            Box::new(pixels)
+        } else {
+            Box::new(on_white(&DynamicImage::from_decoder(decoder).map_err(explain)?).into_raw())
         };
-        Ok(Self { pixels: Cow::Owned(pixels), orientation })
+        Ok(Self { pixels, size, orientation })
     }
 
     pub fn upright(image: &'a DynamicImage) -> Result<Self, String> {
-        check_size((image.width(), image.height()))?;
-        let pixels = image.as_rgb8().map_or_else(|| Cow::Owned(on_white(image)), Cow::Borrowed);
-        Ok(Self { pixels, orientation: Orientation::NoTransforms })
+        let size = (image.width(), image.height());
+        check_size(size)?;
+        let pixels: Box<dyn AsRef<[u8]>> = match image.as_rgb8() {
+            Some(opaque) => Box::new(opaque.as_raw()),
+            None => Box::new(on_white(image).into_raw()),
+        };
+        Ok(Self { pixels, size, orientation: Orientation::NoTransforms })
     }
+}
+
+/// Asks for huge pages, since faulting a large photo's memory in small ones adds a third to its decoding.
+fn canvas(bytes: usize) -> io::Result<MmapMut> {
+    let canvas = MmapMut::map_anon(bytes)?;
+    #[cfg(target_os = "linux")]
+    canvas.advise(memmap2::Advice::HugePage).ok();
+    Ok(canvas)
 }
 
 fn check_size((width, height): (u32, u32)) -> Result<(), String> {

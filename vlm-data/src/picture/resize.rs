@@ -1,4 +1,5 @@
-use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
+use fast_image_resize::images::ImageRef;
+use fast_image_resize::{FilterType, IntoImageView, PixelType, ResizeAlg, ResizeOptions, Resizer};
 use image::metadata::Orientation;
 use image::{DynamicImage, RgbImage};
 
@@ -91,7 +92,9 @@ fn stored_axes(orientation: Orientation) -> [Axis; 2] {
 /// to 11 levels. The picture is turned last, since turning a large photo costs as much as decoding it.
 pub(super) fn resize_and_crop(picture: &Picture, resize: Resize, crop: Size, filter: Filter) -> RgbImage {
     let [x, y] = stored_axes(picture.orientation);
-    let stored = &*picture.pixels;
+    let (width, height) = picture.size;
+    let stored = &ImageRef::new(width, height, (*picture.pixels).as_ref(), PixelType::U8x3)
+        .expect("the pixels fill the picture");
     let scaled = resize.apply(Size { width: length(stored, x), height: length(stored, y) });
     let narrowed = scale_axis(stored, x, scaled.width, crop.width, filter);
     let mut small = DynamicImage::from(scale_axis(&narrowed, y, scaled.height, crop.height, filter));
@@ -99,12 +102,12 @@ pub(super) fn resize_and_crop(picture: &Picture, resize: Resize, crop: Size, fil
     small.into_rgb8()
 }
 
-fn length(image: &RgbImage, axis: Axis) -> u32 {
+fn length(image: &impl IntoImageView, axis: Axis) -> u32 {
     if axis.vertical { image.height() } else { image.width() }
 }
 
 /// Only the `kept` middle of the `scaled` pixels is computed, so a thin picture never becomes a huge one.
-fn scale_axis(image: &RgbImage, axis: Axis, scaled: u32, kept: u32, filter: Filter) -> RgbImage {
+fn scale_axis(image: &impl IntoImageView, axis: Axis, scaled: u32, kept: u32, filter: Filter) -> RgbImage {
     let margin = scaled - kept;
     let skipped = if axis.reversed { margin.div_ceil(2) } else { margin / 2 };
     let in_source = |pixels: u32| f64::from(pixels) * f64::from(length(image, axis)) / f64::from(scaled);

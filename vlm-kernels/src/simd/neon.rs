@@ -21,8 +21,8 @@ fn enabled<R>(work: impl FnOnce() -> R) -> R {
 impl Simd for Neon {
     type Vector = float32x4_t;
     const LANES: usize = 4;
-    const TILE_ROWS: usize = 10;
-    const BF16_TILE_ROWS: usize = 8;
+    const TILE_ROWS: usize = 8;
+    const BF16_TILE_ROWS: usize = 6;
 
     #[inline(always)]
     fn vectorize<R>(self, work: impl FnOnce() -> R) -> R {

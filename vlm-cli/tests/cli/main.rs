@@ -1,0 +1,8 @@
+//! The `vlm` binary, run as a user runs it.
+
+mod commands;
+mod common;
+#[cfg(feature = "hub")]
+mod hub;
+#[cfg(feature = "hub")]
+mod mock_hub;
