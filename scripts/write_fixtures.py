@@ -12,6 +12,7 @@ import io
 import json
 import shutil
 import tempfile
+import unicodedata
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -54,6 +55,7 @@ REAL_TEXTS = [
     "소파 위의 고양이",
     "커피 한 잔, 주세요!",
     "Eine Astronautin im orangefarbenen Anzug",
+    unicodedata.normalize("NFD", "고양이 café") + " ｶﾞ\u200b",
     "pizza 🍕",
     "word " * 200,
 ]
@@ -76,16 +78,18 @@ def rounded(values: torch.Tensor) -> Any:
 
 
 def write_pictures() -> list[Path]:
-    """A circle in a wide picture, an odd margin for the crop, a tall picture, and one to enlarge."""
+    """A circle in a wide picture, an odd margin for the crop, a tall picture, one to enlarge, and a strip."""
     folder = FIXTURES / "pictures"
     folder.mkdir()
+    paths = []
     random = np.random.default_rng(0)
-    for width, height in [(448, 224), (227, 224), (45, 131), (9, 7)]:
+    for width, height in [(448, 224), (227, 224), (45, 131), (9, 7), (900, 50)]:
         blocks = Image.fromarray(random.integers(0, 256, (5, 7, 3), dtype=np.uint8))
         picture = blocks.resize((width, height), Image.Resampling.NEAREST)
         ImageDraw.Draw(picture).circle((width / 2, height / 2), min(width, height) / 3, fill="red")
-        picture.save(folder / f"{width}x{height}.png", optimize=True)
-    return sorted(folder.iterdir())
+        paths.append(folder / f"{width}x{height}.png")
+        picture.save(paths[-1], optimize=True)
+    return paths
 
 
 def randomised(model: Any, stored_as: torch.dtype = torch.float32) -> Any:
@@ -215,8 +219,8 @@ def write_siglip(pictures: list[Path]) -> None:
     pieces = io.BytesIO()
     # The model records the rules' path, so it is a relative one.
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        # Two rules stand for the published model's 240 kB: SentencePiece's own space mark, and an accent.
-        Path("rules.tsv").write_text("2581\t20\nE9\t65\n")
+        # These stand for the published 240 kB: the space mark, an accent, and a match that a longer one overrides.
+        Path("rules.tsv").write_text("2581\t20\nE9\t65\n4E00\t61\n4E00 53EA\t62\n")
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=iter(CORPUS), model_writer=pieces, vocab_size=310, hard_vocab_limit=False, minloglevel=2,
             byte_fallback=True, normalization_rule_tsv="rules.tsv", pad_id=0, eos_id=1, unk_id=2, bos_id=-1,

@@ -71,7 +71,7 @@ fn coco(path: &Path, text: &str) -> Result<Captions> {
     #[derive(Deserialize)]
     struct Annotation {
         image_id: serde_json::Value,
-        caption: String,
+        caption: Option<String>,
     }
 
     let coco: Coco = parse_json(path, text)?;
@@ -83,6 +83,14 @@ fn coco(path: &Path, text: &str) -> Result<Captions> {
     }
     let mut captions = Captions::new();
     for Annotation { image_id, caption } in &coco.annotations {
+        let caption = caption.as_ref().ok_or_else(|| {
+            Error::content(
+                path,
+                format!(
+                    "an annotation of picture {image_id} has no `caption`; give COCO's captions, not its instances"
+                ),
+            )
+        })?;
         let file = files.get(image_id).ok_or_else(|| {
             Error::content(path, format!("a caption has the image_id {image_id}, which `images` lacks; add that picture or remove the caption"))
         })?;

@@ -1,7 +1,7 @@
 //! The one place where text files are decoded and files are replaced.
 
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
@@ -36,7 +36,7 @@ pub fn read_lines(path: &Path) -> Result<Vec<String>> {
 }
 
 /// The lines that are not blank, numbered from 1. They may end in LF, CRLF or CR.
-pub(crate) fn numbered_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+pub fn numbered_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     (1..).zip(text.lines().flat_map(|line| line.split('\r'))).filter(|(_, line)| !line.trim().is_empty())
 }
 
@@ -49,7 +49,7 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
     parse_json(path, &read_text(path)?)
 }
 
-pub(crate) fn parse_json<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
+pub(crate) fn parse_json<'a, T: serde::Deserialize<'a>>(path: &Path, text: &'a str) -> Result<T> {
     serde_json::from_str(text)
         .map_err(|cause| Error::content(path, format!("{cause}; correct the file, or get a fresh copy")))
 }
@@ -69,16 +69,18 @@ pub fn write_atomically(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::R
 }
 
 /// A finished file that has not yet taken its name.
-pub(crate) struct Staged<'a> {
-    path: &'a Path,
+pub(crate) struct Staged {
+    path: PathBuf,
     file: NamedTempFile,
 }
 
-impl<'a> Staged<'a> {
-    pub(crate) fn new(path: &'a Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<Self> {
+impl Staged {
+    pub(crate) fn new(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<Self> {
         let stage = || {
+            // A link is written through, and not replaced.
+            let path = path.canonicalize().unwrap_or_else(|_| path.into());
             // `File::create_new` gives the user's usual permissions, where a temporary file is private.
-            let file = tempfile::Builder::new().make_in(folder_of(path), |name| std::fs::File::create_new(name))?;
+            let file = tempfile::Builder::new().make_in(folder_of(&path), |name| std::fs::File::create_new(name))?;
             if let Ok(earlier) = path.metadata() {
                 file.as_file().set_permissions(earlier.permissions())?;
             }
@@ -91,6 +93,6 @@ impl<'a> Staged<'a> {
     }
 
     pub(crate) fn commit(self) -> Result<()> {
-        self.file.persist(self.path).map(drop).map_err(|failure| Error::writing(self.path)(failure.error))
+        self.file.persist(&self.path).map(drop).map_err(|failure| Error::writing(&self.path)(failure.error))
     }
 }

@@ -26,15 +26,22 @@ impl NpyWriter {
     ///
     /// # Errors
     ///
-    /// If the folder is missing or not writable, or an output's name is taken by something other than a file.
+    /// If the folder is missing or not writable, or `path` exists and is not a `.npy` file.
     pub fn create(path: impl AsRef<Path>, width: usize) -> Result<Self> {
         let path = path.as_ref();
-        let ids_path = match path.extension() {
-            Some(extension) if extension.eq_ignore_ascii_case("npy") => path.with_extension("ids.json"),
-            _ => path.with_added_extension("ids.json"),
-        };
-        if let Some(taken) = [path, &ids_path].into_iter().find(|path| path.exists() && !path.is_file()) {
+        let is_npy = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy"));
+        let ids_path = if is_npy { path.with_extension("ids.json") } else { path.with_added_extension("ids.json") };
+        let names_folder = |path: &Path| path.to_string_lossy().ends_with(std::path::is_separator);
+        if let Some(taken) =
+            [path, &ids_path].into_iter().find(|path| names_folder(path) || path.exists() && !path.is_file())
+        {
             return Err(Error::content(taken, "is not a regular file; name a file, such as vectors.npy"));
+        }
+        if !is_npy && path.exists() {
+            return Err(Error::content(
+                path,
+                "exists and is not a .npy file, so it is kept; choose a name that ends in .npy",
+            ));
         }
         let spool = || tempfile::tempfile_in(folder_of(path)).map(BufWriter::new).map_err(Error::writing(path));
         Ok(Self { path: path.into(), ids_path, width, rows: 0, vectors: spool()?, ids: spool()? })

@@ -12,7 +12,7 @@ pub enum Error {
     #[error("the model cannot run: {0}")]
     Run(String),
     /// The call needs a tower that is not loaded.
-    #[error("the model has no tower for {0}; load a model that has both, with `Towers::All`")]
+    #[error("the model has no tower for {0}; choose a model that has both towers, and load both")]
     MissingTower(&'static str),
     /// An argument makes no sense.
     #[error("{0}")]

@@ -5,7 +5,7 @@ use clap::Args;
 use serde::Serialize;
 use vlm::{Prediction, Towers};
 
-use super::{no_pictures, require_pictures};
+use super::{no_pictures, path_text, require_pictures};
 use crate::common::Common;
 use crate::progress::Tally;
 
@@ -44,15 +44,18 @@ impl Classify {
         require_pictures(&self.paths)?;
         let model = self.common.load(Towers::All)?;
         let labels = self.labels.iter().map(|label| label.trim()).filter(|label| !label.is_empty());
-        let classifier = model.classifier(labels, &self.prompt)?;
+        let classifier = model.classifier(labels.clone(), &self.prompt)?;
         let (mut tally, mut results) = (Tally::new(None), Vec::new());
+        if labels.count() == 1 {
+            tally.warn("there is only one label, so it always wins; separate labels with commas");
+        }
         for result in model.embed_files(&self.paths) {
             let Some((path, vector)) = tally.record(result)? else { continue };
             let Prediction { label, score } = classifier.classify(&vector);
             if self.common.json {
-                results.push(Row { path: path.display().to_string(), label, score });
+                results.push(Row { path: path_text(&path), label, score });
             } else {
-                tally.aside(|| writeln!(out, "{}\t{label}\t{score:.3}", path.display()))?;
+                tally.aside(|| writeln!(out, "{}\t{label}\t{score:.3}", path_text(&path)))?;
             }
         }
         tally.finish(no_pictures(&self.paths))?;

@@ -5,8 +5,9 @@ use clap::{ArgGroup, Args};
 use serde_json::json;
 use vlm::Towers;
 use vlm::data::NpyWriter;
+use vlm::data::files::{numbered_lines, read_text};
 
-use super::{no_pictures, require_pictures};
+use super::{no_pictures, path_text, require_pictures};
 use crate::common::Common;
 use crate::progress::Tally;
 
@@ -58,7 +59,7 @@ impl Embed {
         let mut tally = Tally::new(None);
         for result in model.embed_files(&self.images) {
             if let Some((path, vector)) = tally.record(result)? {
-                file.push(&path.to_string_lossy(), &vector)?;
+                file.push(&path_text(&path), &vector)?;
             }
         }
         tally.finish(no_pictures(&self.images))?;
@@ -67,7 +68,8 @@ impl Embed {
 
     fn embed_texts(&self, path: &Path) -> anyhow::Result<Written> {
         let no_texts = format!("{} has no usable text; write one text a line", path.display());
-        let texts = vlm::data::files::read_lines(path)?;
+        let content = read_text(path)?;
+        let (numbers, texts): (Vec<usize>, Vec<&str>) = numbered_lines(&content).unzip();
         anyhow::ensure!(!texts.is_empty(), no_texts);
         let model = self.common.load(Towers::Text)?;
         let mut file = NpyWriter::create(&self.out, model.width())?;
@@ -79,6 +81,9 @@ impl Embed {
             }
         }
         tally.finish(no_texts)?;
+        if let Some(blank) = numbers.last().map(|last| last - texts.len()).filter(|&blank| blank > 0) {
+            tally.warn(format_args!("{blank} blank: an empty line gets no row, so match rows to texts by their names"));
+        }
         if truncated > 0 {
             tally.warn(format_args!("{truncated} truncated: the model reads only the start of a long text"));
         }

@@ -3,12 +3,18 @@ mod classify;
 mod embed;
 mod eval;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub use bench::Bench;
 pub use classify::Classify;
 pub use embed::Embed;
 pub use eval::Eval;
+
+/// Bytes that are not UTF-8 are written as `\xNN`, so that different names stay different.
+fn path_text(path: &Path) -> String {
+    let chunks = path.as_os_str().as_encoded_bytes().utf8_chunks();
+    chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
+}
 
 fn no_pictures(paths: &[PathBuf]) -> String {
     let paths: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();

@@ -6,7 +6,7 @@ use tempfile::TempDir;
 
 use crate::common::*;
 
-/// The same name in two folders, and an empty file between them. They are the fixtures' pictures 1 and 3.
+/// The same name in two folders, and an empty file between them. They are the fixtures' pictures 0 and 3.
 fn workspace() -> TempDir {
     let folder = TempDir::new().unwrap();
     for (name, source) in [("a", "448x224.png"), ("b", "9x7.png")] {
@@ -34,16 +34,32 @@ fn embed_keeps_ids_with_their_vectors_and_names_what_it_skips() {
     assert_eq!((&summary["rows"], &summary["skipped"]), (&json!(2), &json!(1)));
     let ids = read_json(&folder.path().join("x.ids.json"));
     assert_eq!([portable(&ids[0]), portable(&ids[1])], ["in/a/x.png", "in/b/x.png"]);
-    assert_vectors(&folder.path().join("x.npy"), "clip", "images", &[1, 3]);
+    assert_vectors(&folder.path().join("x.npy"), "clip", "images", &[0, 3]);
 }
 
 #[test]
 fn embed_takes_one_text_a_line_and_reports_truncation() {
     let (folder, texts) = (workspace(), ["a photo of two cats".into(), "cats ".repeat(200)]);
-    fs::write(folder.path().join("texts.txt"), format!("\u{feff}{}\r\n\r\n", texts.join("\r\n"))).unwrap();
-    with_clip(&folder, "embed --texts texts.txt --out x.npy").expect(0, &["1 truncated"]);
+    fs::write(folder.path().join("texts.txt"), format!("\u{feff}{}\r\n\r\n", texts.join("\r\n \r\n"))).unwrap();
+    with_clip(&folder, "embed --texts texts.txt --out x.npy").expect(0, &["1 truncated", "1 blank"]);
     assert_eq!(read_json(&folder.path().join("x.ids.json")), json!(texts));
     assert_vectors(&folder.path().join("x.npy"), "clip", "texts", &[0, 7]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn names_that_are_not_utf8_stay_distinct() {
+    use std::os::unix::ffi::OsStrExt;
+    let folder = workspace();
+    for name in [b"caf\xe8.png", b"caf\xe9.png"] {
+        fs::copy(fixture("pictures/9x7.png"), folder.path().join("in/b").join(std::ffi::OsStr::from_bytes(name)))
+            .unwrap();
+    }
+    with_clip(&folder, "embed --images in/b --out x.npy").expect(0, &[]);
+    assert_eq!(
+        read_json(&folder.path().join("x.ids.json")),
+        json!([r"in/b/caf\xe8.png", r"in/b/caf\xe9.png", "in/b/x.png"])
+    );
 }
 
 #[test]
@@ -63,7 +79,7 @@ fn a_quick_gelu_model_that_was_saved_gives_the_same_vectors_in_a_new_process() {
     let model = vlm::Embedder::options().precision(vlm::Precision::F32).load(fixture("clip")).unwrap();
     model.save(folder.path().join("saved")).unwrap();
     run(&mut vlm(folder.path(), "embed --images in --out x.npy --model saved --precision f32")).expect(0, &[]);
-    assert_vectors(&folder.path().join("x.npy"), "clip", "images", &[1, 3]);
+    assert_vectors(&folder.path().join("x.npy"), "clip", "images", &[0, 3]);
 }
 
 #[test]

@@ -9,6 +9,8 @@ use tempfile::TempDir;
 use crate::common::*;
 use crate::mock_hub::*;
 
+const SECOND_COMMIT: &str = "2222222222222222222222222222222222222222";
+
 struct Machine {
     folder: TempDir,
     hub: MockHub,
@@ -119,6 +121,25 @@ fn a_cut_download_goes_on_from_where_it_stopped() {
 }
 
 #[test]
+fn a_busy_hub_is_asked_again() {
+    Machine::new(Some(Fault::Busy)).embed("owner/clip").expect(0, &[]);
+}
+
+#[test]
+fn updating_one_tower_does_not_take_the_other_from_offline_use() {
+    let machine = Machine::new(None);
+    let classify = || {
+        let mut command = vlm(machine.folder.path(), "classify --labels a,b --model owner/clip");
+        command.arg(fixture("pictures")).env("HF_ENDPOINT", &machine.hub.endpoint);
+        command
+    };
+    run(classify().env_remove("HF_HUB_OFFLINE")).expect(0, &[]);
+    machine.hub.state().main = SECOND_COMMIT;
+    machine.embed("owner/clip").expect(0, &[]);
+    run(&mut classify()).expect(0, &[]);
+}
+
+#[test]
 fn a_gated_model_needs_the_right_token_from_the_variable_or_the_file() {
     let machine = Machine::new(Some(Fault::Gated));
     let command = || machine.command("owner/clip", "x.npy");
@@ -156,6 +177,7 @@ fn a_killed_download_is_not_taken_for_the_file() {
     }
     child.kill().and_then(|()| child.wait()).unwrap();
     assert!(!machine.cache("snapshots").join(FIRST_COMMIT).join(WEIGHTS).exists());
+    assert!(!machine.cache("blobs").join(hash_of(WEIGHTS, &fs::read(fixture("clip").join(WEIGHTS)).unwrap())).exists());
     machine.hub.state().fault = None;
     machine.embed("owner/clip").expect(0, &[]);
 }
@@ -184,7 +206,6 @@ fn a_cached_model_works_while_the_hub_does_not() {
 
 #[test]
 fn a_branch_is_followed_and_a_pinned_revision_is_not_moved() {
-    const SECOND_COMMIT: &str = "2222222222222222222222222222222222222222";
     let machine = Machine::new(None);
     machine.embed("owner/clip").expect(0, &[]);
     machine.hub.state().main = SECOND_COMMIT;

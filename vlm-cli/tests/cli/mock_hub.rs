@@ -14,9 +14,11 @@ pub const SIGNATURE: &str = "asecretsignature";
 pub const FIRST_COMMIT: &str = "1111111111111111111111111111111111111111";
 pub const WEIGHTS: &str = "model.safetensors";
 
-/// What goes wrong. The first three affect every request, and the others the weights' content.
+/// What goes wrong. The first four affect every request, and the others the weights' content.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Fault {
+    /// A few requests get a 503.
+    Busy,
     Gated,
     SignInPage,
     Silent,
@@ -90,10 +92,10 @@ impl MockHub {
             BufReader::new(stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
         let Some(line) = head.first() else { return Ok(()) };
         let has_token = head.iter().any(|header| header.ends_with(&format!("Bearer {TOKEN}")));
-        let (fault, main) = {
+        let (fault, main, number) = {
             let mut state = self.state();
             state.requests.push(Request { line: line.clone(), to_storage, has_token });
-            (state.fault, state.main)
+            (state.fault, state.main, state.requests.len())
         };
         let send = |mut stream: &TcpStream, status: u16, headers: &str, body: &[u8], sent: usize| {
             write!(
@@ -108,6 +110,9 @@ impl MockHub {
         let page = format!("<html>{head:?}</html>").into_bytes();
         let wait_for_the_client_to_leave = |mut stream: &TcpStream| stream.read(&mut [0]).map(drop);
 
+        if fault == Some(Fault::Busy) && number % 3 == 1 && number < 9 {
+            return whole(503, "", &page);
+        }
         if to_storage {
             let mut weights = std::fs::read(fixture("clip").join(WEIGHTS))?;
             let half = weights.len() / 2 + 1;

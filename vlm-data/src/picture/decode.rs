@@ -5,6 +5,7 @@ use image::metadata::Orientation;
 use image::{ColorType, DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Rgb, RgbImage};
 use memmap2::MmapMut;
 
+use super::budget::Reservation;
 use super::jpeg;
 
 /// The most memory that one decoded picture may take: 179 megapixels in 8-bit colour.
@@ -21,16 +22,18 @@ pub(super) struct Picture<'a> {
     pub pixels: Box<dyn AsRef<[u8]> + 'a>,
     pub size: (u32, u32),
     pub orientation: Orientation,
+    _memory: Option<Reservation>,
 }
 
 /// Errors are phrases that follow the picture's name.
 impl<'a> Picture<'a> {
-    pub fn decode(bytes: impl BufRead + Seek) -> Result<Self, String> {
-        let reader = ImageReader::new(bytes).with_guessed_format().map_err(|cause| explain(cause.into()))?;
-        let Some(format) = reader.format().filter(ImageFormat::reading_enabled) else {
-            return Err(format!("is empty, or not in a format that is read; convert it to {FORMATS}"));
+    pub fn decode(mut bytes: impl BufRead + Seek) -> Result<Self, String> {
+        let format = match bytes.fill_buf().map_err(|cause| explain(cause.into()))? {
+            [] => return Err("is empty; get a complete copy".into()),
+            start => {
+                format_of(start).ok_or_else(|| format!("is not in a format that is read; convert it to {FORMATS}"))?
+            }
         };
-        let mut bytes = reader.into_inner();
         if format == ImageFormat::Jpeg && !jpeg::is_complete(&mut bytes).map_err(|cause| explain(cause.into()))? {
             return Err("is a JPEG that has been cut short; get a complete copy".into());
         }
@@ -45,6 +48,8 @@ impl<'a> Picture<'a> {
             ));
         }
         let (size, orientation) = (decoder.dimensions(), orientation(&mut decoder));
+        // A progressive JPEG's coefficients, or a conversion to opaque RGB, take about six more bytes a pixel.
+        let memory = Reservation::new(decoder.total_bytes() + 6 * u64::from(size.0) * u64::from(size.1));
         let pixels: Box<dyn AsRef<[u8]>> = if decoder.color_type() == ColorType::Rgb8 {
             let mut pixels = canvas(decoder.total_bytes() as usize).map_err(|cause| explain(cause.into()))?;
             decoder.read_image(&mut pixels).map_err(explain)?;
@@ -52,7 +57,7 @@ impl<'a> Picture<'a> {
         } else {
             Box::new(on_white(&DynamicImage::from_decoder(decoder).map_err(explain)?).into_raw())
         };
-        Ok(Self { pixels, size, orientation })
+        Ok(Self { pixels, size, orientation, _memory: Some(memory) })
     }
 
     pub fn upright(image: &'a DynamicImage) -> Result<Self, String> {
@@ -62,7 +67,7 @@ impl<'a> Picture<'a> {
             Some(opaque) => Box::new(opaque.as_raw()),
             None => Box::new(on_white(image).into_raw()),
         };
-        Ok(Self { pixels, size, orientation: Orientation::NoTransforms })
+        Ok(Self { pixels, size, orientation: Orientation::NoTransforms, _memory: None })
     }
 }
 
@@ -72,6 +77,13 @@ fn canvas(bytes: usize) -> io::Result<MmapMut> {
     #[cfg(target_os = "linux")]
     canvas.advise(memmap2::Advice::HugePage).ok();
     Ok(canvas)
+}
+
+/// The format that a file begins like, if it is one that is decoded.
+pub(super) fn format_of(start: &[u8]) -> Option<ImageFormat> {
+    // `image` decodes BigTIFF, but does not know its signature.
+    let big_tiff = (start.starts_with(b"II+\0") || start.starts_with(b"MM\0+")).then_some(ImageFormat::Tiff);
+    image::guess_format(start).ok().filter(ImageFormat::reading_enabled).or(big_tiff)
 }
 
 fn check_size((width, height): (u32, u32)) -> Result<(), String> {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use image::ImageFormat;
 use walkdir::{DirEntry, WalkDir};
 
+use super::decode::format_of;
 use crate::{Error, Result};
 
 /// Includes formats that are not decoded, so that such pictures are reported and not passed over.
@@ -51,5 +52,5 @@ fn starts_like_a_picture(path: &Path) -> bool {
     use ImageFormat::{Gif, Jpeg, Png, Tiff, WebP};
     let mut start = [0; 16];
     File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-        && matches!(image::guess_format(&start), Ok(Gif | Jpeg | Png | Tiff | WebP))
+        && matches!(format_of(&start), Some(Gif | Jpeg | Png | Tiff | WebP))
 }

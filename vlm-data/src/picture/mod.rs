@@ -1,5 +1,6 @@
 //! From files to the pixels that a model takes.
 
+mod budget;
 mod decode;
 mod find;
 mod jpeg;

@@ -65,64 +65,44 @@ impl Filter {
     }
 }
 
-/// An axis of the upright picture, as it lies in the stored one.
-#[derive(Clone, Copy)]
-struct Axis {
-    vertical: bool,
-    reversed: bool,
-}
-
-fn stored_axes(orientation: Orientation) -> [Axis; 2] {
-    let (transposed, x_reversed, y_reversed) = match orientation {
-        Orientation::NoTransforms => (false, false, false),
-        Orientation::FlipHorizontal => (false, true, false),
-        Orientation::FlipVertical => (false, false, true),
-        Orientation::Rotate180 => (false, true, true),
-        Orientation::Rotate90FlipH => (true, false, false),
-        Orientation::Rotate90 => (true, true, false),
-        Orientation::Rotate270 => (true, false, true),
-        Orientation::Rotate270FlipH => (true, true, true),
-    };
-    [Axis { vertical: transposed, reversed: x_reversed }, Axis { vertical: !transposed, reversed: y_reversed }]
-}
+/// Scaled pixels that are computed on each side of a crop, as a multiple of its length.
+const MARGIN: u32 = 2;
 
 /// Scales the picture, and gives the upright `crop` from its centre, which must fit.
 ///
 /// The width is scaled first and rounded to bytes, as torchvision does; a single call differs by up
 /// to 11 levels. The picture is turned last, since turning a large photo costs as much as decoding it.
 pub(super) fn resize_and_crop(picture: &Picture, resize: Resize, crop: Size, filter: Filter) -> RgbImage {
-    let [x, y] = stored_axes(picture.orientation);
+    use Orientation::{Rotate90, Rotate90FlipH, Rotate270, Rotate270FlipH};
+
     let (width, height) = picture.size;
-    let stored = &ImageRef::new(width, height, (*picture.pixels).as_ref(), PixelType::U8x3)
-        .expect("the pixels fill the picture");
-    let scaled = resize.apply(Size { width: length(stored, x), height: length(stored, y) });
-    let narrowed = scale_axis(stored, x, scaled.width, crop.width, filter);
-    let mut small = DynamicImage::from(scale_axis(&narrowed, y, scaled.height, crop.height, filter));
+    let stored =
+        ImageRef::new(width, height, (*picture.pixels).as_ref(), PixelType::U8x3).expect("the pixels fill the picture");
+    let is_sideways = matches!(picture.orientation, Rotate90 | Rotate270 | Rotate90FlipH | Rotate270FlipH);
+    let scaled = resize.apply(if is_sideways { Size { width: height, height: width } } else { Size { width, height } });
+    let narrowed = scale_axis(&stored, is_sideways, scaled.width, crop.width, filter);
+    let mut small = DynamicImage::from(scale_axis(&narrowed, !is_sideways, scaled.height, crop.height, filter));
     small.apply_orientation(picture.orientation);
-    small.into_rgb8()
+    small
+        .crop_imm((small.width() - crop.width) / 2, (small.height() - crop.height) / 2, crop.width, crop.height)
+        .into_rgb8()
 }
 
-fn length(image: &impl IntoImageView, axis: Axis) -> u32 {
-    if axis.vertical { image.height() } else { image.width() }
-}
-
-/// Only the `kept` middle of the `scaled` pixels is computed, so a thin picture never becomes a huge one.
-fn scale_axis(image: &impl IntoImageView, axis: Axis, scaled: u32, kept: u32, filter: Filter) -> RgbImage {
-    let margin = scaled - kept;
-    let skipped = if axis.reversed { margin.div_ceil(2) } else { margin / 2 };
-    let in_source = |pixels: u32| f64::from(pixels) * f64::from(length(image, axis)) / f64::from(scaled);
-    let start = in_source(skipped);
-    // Rounding must not carry the window past the edge, which the resizer refuses.
-    let mut extent = in_source(kept);
-    while start + extent > f64::from(length(image, axis)) {
-        extent = extent.next_down();
-    }
+/// Scales one axis to the length `scaled`, less equal parts at both ends that lie far from the `kept` middle.
+///
+/// So a thin picture never becomes a huge one, while an ordinary one is scaled whole, as in the reference.
+fn scale_axis(image: &impl IntoImageView, vertical: bool, scaled: u32, kept: u32, filter: Filter) -> RgbImage {
+    let (width, height) = (image.width(), image.height());
+    let skipped = ((scaled - kept) / 2).saturating_sub(MARGIN * kept);
+    let length = f64::from(if vertical { height } else { width });
+    let start = f64::from(skipped) * length / f64::from(scaled);
+    let (extent, computed) = (length - 2.0 * start, scaled - 2 * skipped);
 
     let options = ResizeOptions::new().resize_alg(filter.algorithm());
-    let (mut out, options) = if axis.vertical {
-        (RgbImage::new(image.width(), kept), options.crop(0.0, start, image.width().into(), extent))
+    let (mut out, options) = if vertical {
+        (RgbImage::new(width, computed), options.crop(0.0, start, width.into(), extent))
     } else {
-        (RgbImage::new(kept, image.height()), options.crop(start, 0.0, extent, image.height().into()))
+        (RgbImage::new(computed, height), options.crop(start, 0.0, extent, height.into()))
     };
     Resizer::new().resize(image, &mut out, &options).expect("the window lies inside the picture");
     out

@@ -26,6 +26,9 @@ impl ImageSource<'_> {
     pub(super) fn open(&self) -> Result<Picture<'_>> {
         match self {
             Self::File(path) => {
+                if !path.metadata().map_err(Error::reading(path))?.is_file() {
+                    return Err(Error::content(path, "is not a regular file; give a picture that is saved on disk"));
+                }
                 let file = File::open(path).map_err(Error::reading(path))?;
                 Picture::decode(BufReader::new(file)).map_err(|problem| Error::content(path, problem))
             }

@@ -1,5 +1,6 @@
 //! From texts to the ids that a model takes.
 
+mod character_map;
 mod cleanup;
 mod processor;
 mod sentencepiece;

@@ -1,12 +1,15 @@
-//! Restates a SentencePiece model as a `tokenizer.json`. The field numbers are those of
-//! `sentencepiece_model.proto`.
+//! SentencePiece models. The field numbers are those of `sentencepiece_model.proto`.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use prost::Message;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::character_map::CharacterMap;
+use crate::files::parse_json;
 use crate::{Error, Result};
 
 const UNIGRAM: i32 = 1;
@@ -48,7 +51,8 @@ struct Normalizer {
     character_map: Vec<u8>,
 }
 
-pub(super) fn to_json(path: &Path) -> Result<Value> {
+/// What a `tokenizer.json` would hold, but for the normaliser, which comes apart.
+pub(super) fn read(path: &Path) -> Result<(String, CharacterMap)> {
     let invalid =
         |cause: &str| Error::content(path, format!("is not a SentencePiece unigram model ({cause}); get a fresh copy"));
     let bytes = std::fs::read(path).map_err(Error::reading(path))?;
@@ -62,20 +66,11 @@ pub(super) fn to_json(path: &Path) -> Result<Value> {
     let end_id =
         model.pieces.iter().position(|piece| piece.text == end).ok_or_else(|| invalid("it has no end marker"))?;
 
-    let mut normalizers = vec![
-        json!({"type": "Replace", "pattern": {"Regex": " {2,}"}, "content": " "}),
-        json!({"type": "Strip", "strip_left": true, "strip_right": true}),
-    ];
-    if !normalizer.character_map.is_empty() {
-        let map = BASE64_STANDARD.encode(&normalizer.character_map);
-        normalizers.insert(0, json!({"type": "Precompiled", "precompiled_charsmap": map}));
-    }
     let sequence = |id| json!({"Sequence": {"id": id, "type_id": 0}});
     let marker = json!({"SpecialToken": {"id": end, "type_id": 0}});
-    Ok(json!({
+    let json = json!({
         "version": "1.0",
         "added_tokens": [],
-        "normalizer": {"type": "Sequence", "normalizers": normalizers},
         "pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always", "split": true},
         "post_processor": {
             "type": "TemplateProcessing",
@@ -89,5 +84,21 @@ pub(super) fn to_json(path: &Path) -> Result<Value> {
             "byte_fallback": trainer.byte_fallback,
             "vocab": model.pieces.iter().map(|piece| (&piece.text, piece.score)).collect::<Vec<_>>(),
         },
-    }))
+    });
+    Ok((
+        json.to_string(),
+        CharacterMap::parse(&normalizer.character_map).ok_or_else(|| invalid("its character map is damaged"))?,
+    ))
+}
+
+/// Takes the character map out of a `tokenizer.json` that has one, and its other normalisers with it.
+pub(super) fn split_converted(path: &Path, json: String) -> Result<(String, Option<CharacterMap>)> {
+    // Raw values, so that the vocabulary is not parsed twice.
+    let mut parts: BTreeMap<&str, &RawValue> = parse_json(path, &json)?;
+    let normalizer: Value = parse_json(path, parts.remove("normalizer").map_or("null", RawValue::get))?;
+    let mut steps = normalizer["normalizers"].as_array().into_iter().flatten().chain([&normalizer]);
+    let Some(table) = steps.find_map(|step| step["precompiled_charsmap"].as_str()) else { return Ok((json, None)) };
+    let map = BASE64_STANDARD.decode(table).ok().and_then(|table| CharacterMap::parse(&table));
+    let map = map.ok_or_else(|| Error::content(path, "its character map is damaged; get a fresh copy"))?;
+    Ok((serde_json::to_string(&parts).expect("the parts are JSON"), Some(map)))
 }

@@ -3,12 +3,16 @@ use std::path::Path;
 
 use tokenizers::{EncodeOptions, TruncationParams};
 
+use super::character_map::CharacterMap;
 use super::sentencepiece;
 use crate::files::read_text;
 use crate::{Error, Result};
 
 /// Splits texts into ids. A control token that is spelled out in a text stays text.
-pub struct Tokenizer(tokenizers::Tokenizer);
+pub struct Tokenizer {
+    characters: Option<CharacterMap>,
+    inner: tokenizers::Tokenizer,
+}
 
 impl Tokenizer {
     /// Reads a `tokenizer.json`.
@@ -26,7 +30,21 @@ impl Tokenizer {
     ///
     /// If the file is unreadable or is not such a model.
     pub fn from_sentencepiece(path: &Path) -> Result<Self> {
-        Self::from_json(&sentencepiece::to_json(path)?.to_string(), path)
+        let (json, characters) = sentencepiece::read(path)?;
+        Ok(Self { characters: Some(characters), ..Self::from_json(&json, path)? })
+    }
+
+    /// Reads a `tokenizer.json` that was converted from a SentencePiece model, to give that model's ids.
+    ///
+    /// If the file has SentencePiece's character map, that alone normalises. Steps that the
+    /// conversion put around it, such as lowercasing, are the job of a [`Cleanup`](super::Cleanup).
+    ///
+    /// # Errors
+    ///
+    /// If the file is unreadable or is not a tokenizer.
+    pub fn from_converted_sentencepiece(path: &Path) -> Result<Self> {
+        let (json, characters) = sentencepiece::split_converted(path, read_text(path)?)?;
+        Ok(Self { characters, ..Self::from_json(&json, path)? })
     }
 
     /// Parses what a `tokenizer.json` would hold. Errors name `origin`.
@@ -36,13 +54,13 @@ impl Tokenizer {
     /// If `json` is not a tokenizer.
     pub fn from_json(json: &str, origin: &Path) -> Result<Self> {
         tokenizers::from_str(json)
-            .map(Self)
+            .map(|inner| Self { characters: None, inner })
             .map_err(|cause| Error::content(origin, format!("is not a usable tokenizer ({cause}); get a fresh copy")))
     }
 
     /// The id of a token, if the vocabulary has it.
     pub fn id(&self, token: &str) -> Option<u32> {
-        self.0.token_to_id(token)
+        self.inner.token_to_id(token)
     }
 
     /// The ids of `text`, with the start and end markers, which truncation keeps.
@@ -51,7 +69,8 @@ impl Tokenizer {
             .with_encode_special_tokens(true)
             .without_padding()
             .with_truncation(TruncationParams::new(max_length));
-        let encodings = self.0.encode(text, &options).wait();
+        let mapped = self.characters.as_ref().map(|characters| characters.apply(text));
+        let encodings = self.inner.encode(mapped.as_deref().unwrap_or(text), &options).wait();
         let encodings = encodings.map_err(|cause| Error::Input(format!("the tokenizer refused a text: {cause}")))?;
         Ok(encodings.iter().flat_map(|encoding| encoding.ids()).copied().collect())
     }
@@ -59,6 +78,6 @@ impl Tokenizer {
 
 impl fmt::Debug for Tokenizer {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.debug_struct("Tokenizer").field("vocabulary", &self.0.get_vocab_size(true)).finish()
+        f.debug_struct("Tokenizer").field("vocabulary", &self.inner.get_vocab_size(true)).finish()
     }
 }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use vlm_core::Init;
 use vlm_core::layers::PoolingConfig;
@@ -78,34 +79,61 @@ impl Family for Clip {
 
     fn tokenization(&self, files: &ModelFiles) -> Result<Tokenization> {
         let path = files.get_any(&["tokenizer.json", "vocab.json"])?;
-        let (tokenizer, files) = if path.ends_with("tokenizer.json") {
-            (Tokenizer::from_file(&path)?, vec![path])
+        let (vocabulary, files) = if path.ends_with("tokenizer.json") {
+            (read_json(&path)?, vec![path])
         } else {
             let merges = files.get("merges.txt")?;
-            (tokenizer_from_vocabulary(&path, &merges)?, vec![path, merges])
+            (read_early_vocabulary(&path, &merges)?, vec![path, merges])
         };
-        Ok(Tokenization { cleanup: Cleanup::default(), tokenizer, pad_to: PadTo::Longest, files })
+        Ok(Tokenization {
+            cleanup: Cleanup::default(),
+            tokenizer: tokenizer(&vocabulary, &files[0])?,
+            pad_to: PadTo::Longest,
+            files,
+        })
     }
 }
 
-/// CLIP's byte-level BPE, for checkpoints that predate `tokenizer.json`.
-fn tokenizer_from_vocabulary(path: &Path, merges_path: &Path) -> Result<Tokenizer> {
+/// The parts of `tokenizer.json` that differ between checkpoints.
+#[derive(Deserialize)]
+struct Vocabulary {
+    model: Bpe,
+    #[serde(default)]
+    added_tokens: Vec<Value>,
+}
+
+#[derive(Deserialize)]
+struct Bpe {
+    vocab: Map<String, Value>,
+    merges: Vec<Value>,
+}
+
+fn read_early_vocabulary(path: &Path, merges_path: &Path) -> Result<Vocabulary> {
+    let vocab: Map<String, Value> = read_json(path)?;
+    let merges: Vec<_> =
+        read_lines(merges_path)?.into_iter().filter(|line| !line.starts_with("#version")).map(Value::from).collect();
+    // Every token is a merge, except each byte with and without the end of a word, and the two markers.
+    if merges.len() + 2 * 256 + 2 < vocab.len() {
+        return Err(Error::settings(merges_path)("it has too few merges for vocab.json"));
+    }
+    Ok(Vocabulary { model: Bpe { vocab, merges }, added_tokens: Vec::new() })
+}
+
+/// CLIP's byte-level BPE. As in transformers, the steps around it are fixed, whatever a file says of them.
+fn tokenizer(Vocabulary { model, added_tokens }: &Vocabulary, path: &Path) -> Result<Tokenizer> {
     const START: &str = "<|startoftext|>";
     const END: &str = "<|endoftext|>";
     const WORD: &str = r"<\|startoftext\|>|<\|endoftext\|>|'s|'t|'re|'ve|'m|'ll|'d|[\p{L}]+|[\p{N}]|[^\s\p{L}\p{N}]+";
 
-    let vocabulary: Map<String, Value> = read_json(path)?;
-    let id =
-        |token| vocabulary.get(token).ok_or_else(|| Error::settings(path)(format!("the token {token} is missing")));
-    let mut merges = read_lines(merges_path)?;
-    merges.retain(|line| !line.starts_with("#version"));
-    // Every token is a merge, except each byte with and without the end of a word, and the two markers.
-    if merges.len() + 2 * 256 + 2 < vocabulary.len() {
-        return Err(Error::settings(merges_path)("it has too few merges for vocab.json"));
-    }
+    let id = |token: &str| {
+        let added = added_tokens.iter().find(|added| added["content"] == token).map(|added| &added["id"]);
+        added
+            .or(model.vocab.get(token))
+            .ok_or_else(|| Error::settings(path)(format!("CLIP's token {token} is missing")))
+    };
     let tokenizer = json!({
         "version": "1.0",
-        "added_tokens": [],
+        "added_tokens": added_tokens,
         "normalizer": {"type": "Sequence", "normalizers": [
             {"type": "NFC"},
             {"type": "Replace", "pattern": {"Regex": r"\s+"}, "content": " "},
@@ -121,7 +149,7 @@ fn tokenizer_from_vocabulary(path: &Path, merges_path: &Path) -> Result<Tokenize
         },
         "model": {
             "type": "BPE", "unk_token": END, "continuing_subword_prefix": "", "end_of_word_suffix": "</w>",
-            "fuse_unk": false, "vocab": vocabulary, "merges": merges,
+            "fuse_unk": false, "vocab": model.vocab, "merges": model.merges,
         },
     });
     Ok(Tokenizer::from_json(&tokenizer.to_string(), path)?)

@@ -90,7 +90,9 @@ fn activation<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Activation, 
 impl ModelConfig {
     pub fn read(path: PathBuf) -> Result<Self> {
         let whole = Value::Object(read_json(&path)?);
-        let model_type = whole["model_type"].as_str().unwrap_or_default();
+        let Some(model_type) = whole["model_type"].as_str() else {
+            return Err(Error::content(&path, "has no `model_type`; use a checkpoint in transformers' format"));
+        };
         let family = FAMILIES.iter().find_map(|&family| match model_type.strip_prefix(family.model_type())? {
             kind @ ("" | "_vision_model" | "_text_model") => Some((family, kind)),
             _ => None,

@@ -89,7 +89,7 @@ impl Family for Siglip {
         let tokenizer = if path.ends_with("spiece.model") {
             Tokenizer::from_sentencepiece(&path)
         } else {
-            Tokenizer::from_file(&path)
+            Tokenizer::from_converted_sentencepiece(&path)
         }?;
         let settings_path = files.find_any(&["tokenizer_config.json"])?;
         let settings: TokenizerSettings = settings_path.as_deref().map(read_json).transpose()?.unwrap_or_default();

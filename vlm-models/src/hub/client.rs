@@ -40,6 +40,8 @@ pub(super) enum Failure {
         "the server did not answer as the Hub does; check HF_ENDPOINT, and any proxy or sign-in page on this network"
     )]
     NotTheHub,
+    #[error("the access token holds characters that cannot be sent; set HF_TOKEN to the token alone")]
+    BadToken,
     #[error("the connection timed out; check the network, or raise HF_HUB_DOWNLOAD_TIMEOUT")]
     Timeout,
     #[error("the connection failed ({0}); check the network, and try again")]
@@ -145,8 +147,7 @@ impl Client {
             if offset > 0 {
                 request = request.header(header::RANGE, format!("bytes={offset}-"));
             }
-            let request =
-                request.body(()).map_err(|_| Failure::Connection("HF_TOKEN or HF_ENDPOINT is malformed".into()))?;
+            let request = request.body(()).map_err(|_| Failure::BadToken)?;
             let response = self.agent.run(self.agent.configure_request(request).timeout_global(patience).build())?;
             match response.status().as_u16() {
                 200..=299 => return Ok(response),

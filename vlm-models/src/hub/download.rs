@@ -8,10 +8,8 @@ use std::time::{Duration, Instant};
 use sha2::Digest;
 
 use super::client::{Client, Failure, RemoteFile};
+use super::retry::with_retries;
 
-/// Attempts in a row that may bring no new byte.
-const IDLE_ATTEMPTS: usize = 2;
-const RETRY_PAUSE: Duration = Duration::from_millis(300);
 const REPORT_INTERVAL: Duration = Duration::from_millis(100);
 const CHUNK: usize = 1 << 18;
 
@@ -36,20 +34,13 @@ pub(super) fn ensure(client: &Client, file: &RemoteFile, blob: &Path) -> Result<
 /// Goes on after a broken connection for as long as that brings the file further.
 fn receive(client: &Client, file: &RemoteFile, path: &Path) -> Result<(), Failure> {
     let mut out = File::create(path).map_err(Failure::Cache)?;
-    let (mut done, mut furthest, mut idle) = (0, 0, 0);
-    loop {
-        let failure = match receive_once(client, file, &mut out, &mut done) {
-            Ok(()) => return out.sync_all().map_err(Failure::Cache),
-            Err(failure @ (Failure::Timeout | Failure::Connection(_) | Failure::Status(429 | 500..))) => failure,
-            Err(failure) => return Err(failure),
-        };
-        idle = if done > furthest { 0 } else { idle + 1 };
-        furthest = furthest.max(done);
-        if idle == IDLE_ATTEMPTS {
-            return Err(failure);
-        }
-        std::thread::sleep(RETRY_PAUSE);
-    }
+    let (mut done, mut furthest) = (0, 0);
+    with_retries(|advanced| {
+        let outcome = receive_once(client, file, &mut out, &mut done);
+        (*advanced, furthest) = (done > furthest, furthest.max(done));
+        outcome
+    })?;
+    out.sync_all().map_err(Failure::Cache)
 }
 
 fn receive_once(client: &Client, file: &RemoteFile, out: &mut File, done: &mut u64) -> Result<(), Failure> {

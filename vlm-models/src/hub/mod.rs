@@ -5,6 +5,8 @@ mod cache;
 mod client;
 #[cfg(feature = "hub")]
 mod download;
+#[cfg(feature = "hub")]
+mod retry;
 mod settings;
 mod snapshot;
 

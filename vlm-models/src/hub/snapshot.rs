@@ -4,6 +4,8 @@ use super::Hub;
 use super::cache::{Cache, is_commit};
 #[cfg(feature = "hub")]
 use super::client::{Client, Failure};
+#[cfg(feature = "hub")]
+use super::retry::with_retries;
 use crate::{Error, Result};
 
 /// Every model has this file, so asking about it tells a revision's commit.
@@ -55,8 +57,13 @@ impl Snapshot {
         self.cache.snapshot(&self.commit)
     }
 
+    /// Points the revision at this commit, unless the earlier one has files that offline use would then lose.
     pub fn remember(&self) {
-        if !is_commit(&self.revision) && self.cache.commit_of(&self.revision).as_ref() != Some(&self.commit) {
+        let is_better = |earlier: String| {
+            let mut files = self.cache.snapshot(&earlier).read_dir().into_iter().flatten().flatten();
+            earlier != self.commit && files.all(|file| self.folder().join(file.file_name()).exists())
+        };
+        if !is_commit(&self.revision) && self.cache.commit_of(&self.revision).is_none_or(is_better) {
             self.cache.set_commit(&self.revision, &self.commit);
         }
     }
@@ -68,7 +75,12 @@ impl Snapshot {
     fn update(&mut self) -> Result<()> {
         let Some(client) = self.client.as_ref().filter(|_| !is_commit(&self.revision)) else { return Ok(()) };
         let is_cached = !self.commit.is_empty();
-        match client.describe(&self.revision, PROBE, is_cached.then_some(std::time::Duration::from_secs(1))) {
+        let describe = |patience| client.describe(&self.revision, PROBE, patience);
+        match if is_cached {
+            describe(Some(std::time::Duration::from_secs(1)))
+        } else {
+            with_retries(|_| describe(None))
+        } {
             Ok(file) => self.commit = file.commit,
             Err(_) if is_cached => {}
             Err(failure) => return Err(self.error(client, PROBE, &failure)),
@@ -82,7 +94,7 @@ impl Snapshot {
             return Ok(None);
         };
         let fetch = || {
-            let remote = client.describe(&self.commit, file, None)?;
+            let remote = with_retries(|_| client.describe(&self.commit, file, None))?;
             let (blob, _lock) = self.cache.lock_blob(&remote.hash).map_err(Failure::Cache)?;
             super::download::ensure(client, &remote, &blob)?;
             self.cache.link(&remote.hash, &self.commit, file).map_err(Failure::Cache)

@@ -37,6 +37,11 @@ pub fn retrieval(
 ) -> Result<RetrievalReport> {
     model.images().and(model.texts())?;
     folder.read_dir().map_err(vlm_data::Error::reading(folder))?;
+    let no_pictures =
+        || vlm_data::Error::content(folder, "holds no readable picture that has a caption; give the folder that does");
+    if !data.iter().any(|item| folder.join(&item.file).exists()) {
+        return Err(no_pictures().into());
+    }
     let mut images = Vec::new();
     for (id, result) in model.embed_images(data.iter().map(|item| folder.join(&item.file))).enumerate() {
         match result {
@@ -52,11 +57,7 @@ pub fn retrieval(
     let (ids, texts): (Vec<usize>, Vec<&String>) =
         images.iter().flat_map(|&(id, _)| data[id].captions.iter().map(move |text| (id, text))).unzip();
     if texts.is_empty() {
-        return Err(vlm_data::Error::content(
-            folder,
-            "holds none of the captioned pictures; give the folder that does",
-        )
-        .into());
+        return Err(no_pictures().into());
     }
     let vectors = model.embed_texts(texts).inspect(|_| report(Ok(())));
     let captions = ids.into_iter().zip(vectors).map(|(id, vector)| Ok((id, vector?))).collect::<Result<Vec<_>>>()?;

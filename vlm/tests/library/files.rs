@@ -26,9 +26,10 @@ fn paths_stay_with_their_vectors_and_bad_files_are_named() {
     let [wide, tall] = ["448x224.png", "45x131.png"].map(|name| fs::read(picture(name)).unwrap());
     let good = [("a/same.png", &wide), ("b/same.png", &tall), ("d/no-extension", &wide), ("e.PNG", &tall)];
     let good = good.map(|(name, bytes)| (write(&folder, name, bytes), model.embed_image(bytes).unwrap()));
-    for name in ["a/zero.jpg", "c.heic", "notes.txt", ".hidden.png", ".cache/x.png", "__MACOSX/x.png"] {
+    for name in ["a/zero.jpg", "notes.txt", ".hidden.png", ".cache/x.png", "__MACOSX/x.png"] {
         write(&folder, name, "");
     }
+    write(&folder, "c.heic", b"\0\0\0\x18ftypheic");
 
     let mut results: Vec<_> = model.embed_files([folder.path(), Path::new("no-such-file.png")]).collect();
     assert_mentions(results.pop().unwrap(), &["no-such-file.png"]);
@@ -112,4 +113,16 @@ fn vectors_replace_earlier_ones_only_when_finished() {
     assert_eq!(ids, ["a \"b\"\n", "猫"]);
     assert_mentions(NpyWriter::create(folder.path().join("absent/x.npy"), 2), &["absent"]);
     assert_mentions(NpyWriter::create(folder.path(), 2), &["not a regular file"]);
+    assert_mentions(NpyWriter::create(folder.path().join("new/"), 2), &["not a regular file"]);
+    assert_mentions(NpyWriter::create(write(&folder, "photo.jpg", "precious"), 2), &["photo.jpg", "kept"]);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_link_is_written_through() {
+    let folder = TempDir::new().unwrap();
+    let (target, link) = (write(&folder, "store/x", "earlier"), folder.path().join("link"));
+    std::os::unix::fs::symlink(&target, &link).unwrap();
+    vlm::data::files::write_atomically(&link, |file| file.write_all(b"later")).unwrap();
+    assert_eq!(fs::read(target).unwrap(), b"later");
 }

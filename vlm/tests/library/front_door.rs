@@ -70,13 +70,15 @@ fn every_parameter_of_a_loaded_model_gets_a_gradient() {
     struct Check(Gradients, usize);
     impl ModuleVisitor for Check {
         fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
-            assert!(param.val().grad(&self.0).unwrap().abs().sum().into_scalar::<f32>().is_finite());
-            self.1 += 1;
+            let size = param.val().grad(&self.0).unwrap().abs().sum().into_scalar::<f32>();
+            assert!(size.is_finite());
+            self.1 += usize::from(size > 1e-5);
         }
     }
 
     let device = Device::flex().autodiff();
-    for (name, parameters) in [("clip", 78), ("siglip", 92)] {
+    // A key's bias shifts all of a query's scores alike, so its gradient is zero.
+    for (name, parameters) in [("clip", 78 - 4), ("siglip", 92 - 5)] {
         let model = exact().device(device.clone()).load(fixture(name)).unwrap();
         let model = model.pretrained();
         let (images, texts, network) =

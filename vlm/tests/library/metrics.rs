@@ -33,7 +33,7 @@ fn retrieval_searches_distinct_pictures_and_drops_the_captions_of_unreadable_one
     assert_eq!((report.images, report.captions, report.skipped), (4, 8, 1));
     assert!(errors.len() == 1 && errors[0].to_string().contains("absent.jpg"));
 
-    let images: Vec<_> = expected.images.iter().map(|row| &row.vector).enumerate().collect();
+    let images: Vec<_> = expected.images[..4].iter().map(|row| &row.vector).enumerate().collect();
     let texts: Vec<_> = expected.texts.iter().enumerate().map(|(at, row)| (at / 2, &row.vector)).collect();
     assert_eq!(report.text_to_image, Recall::measure(&texts, &images));
     assert_eq!(report.image_to_text, Recall::measure(&images, &texts));

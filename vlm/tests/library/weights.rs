@@ -90,6 +90,21 @@ fn unsupported_and_invalid_settings_are_named() {
 }
 
 #[test]
+fn clip_gets_its_markers_from_a_tokenizer_file_that_adds_none() {
+    let model = with_setting("clip", "tokenizer.json", &["post_processor"], Value::Null).unwrap();
+    let row = &expected("clip").texts[0];
+    assert_eq!(ids(&model, &row.text), row.ids);
+}
+
+#[test]
+fn corrupt_tokenizer_settings_are_named() {
+    assert_mentions(
+        with_setting("siglip", "tokenizer_config.json", &["do_lower_case"], json!("yes")),
+        &["tokenizer_config.json"],
+    );
+}
+
+#[test]
 fn a_shard_outside_the_folder_is_refused() {
     let loaded = with_setting(
         "siglip2",
