@@ -51,7 +51,7 @@ impl Bench {
             }
             Case::Text => {
                 let texts = model.texts()?;
-                self.time(model, &texts, |index| format!("a photo of {index} dogs ").repeat(texts.0.max_length))
+                self.time(model, &texts, |index| format!("a photo of {index} dogs ").repeat(texts.tokens()))
             }
         }
     }

@@ -3,7 +3,7 @@
 use burn::tensor::{Device, Tensor};
 use rayon::prelude::*;
 use vlm_data::picture::{ImageProcessor, Pixels};
-use vlm_data::text::{PadTo, TextProcessor, TokenIds};
+use vlm_data::text::{TextProcessor, TokenIds};
 use vlm_encoders::{PatchEncoder, TextTransformer};
 use vlm_fusion::Tower;
 
@@ -12,8 +12,6 @@ use crate::{Embedding, Error, ImageSource, Result};
 
 /// Enough rows to use each loaded weight well, and few enough that activations stay in a core's cache.
 const BATCH_TOKENS: usize = 256;
-/// The length of a long caption. Most texts are far shorter than a model's limit.
-const CAPTION_TOKENS: usize = 32;
 /// Inputs differ in cost, so each thread gets several batches of a window.
 const BATCHES_PER_THREAD: usize = 4;
 
@@ -22,7 +20,7 @@ pub(crate) trait Pipeline: Sync {
     type Input<'a>: Send;
     type Prepared: Send + Sync;
 
-    /// The tokens that an input usually becomes.
+    /// The most tokens that an input becomes.
     fn tokens(&self) -> usize;
     fn prepare(&self, input: Self::Input<'_>) -> Result<Self::Prepared>;
     fn is_truncated(prepared: &Self::Prepared) -> bool;
@@ -73,10 +71,7 @@ impl Pipeline for Texts<'_> {
     type Prepared = TokenIds;
 
     fn tokens(&self) -> usize {
-        match self.0.pad_to {
-            PadTo::MaxLength(_) => self.0.max_length,
-            PadTo::Longest => self.0.max_length.min(CAPTION_TOKENS),
-        }
+        self.0.max_length
     }
 
     fn prepare(&self, input: String) -> Result<TokenIds> {
