@@ -31,9 +31,6 @@ pub enum Error {
     /// A picture or text that was given in memory cannot be used.
     #[error("{0}")]
     Input(String),
-    /// Settings or sizes that do not fit together.
-    #[error(transparent)]
-    Core(#[from] vlm_core::Error),
 }
 
 /// A result whose error is [`Error`].

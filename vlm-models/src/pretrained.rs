@@ -147,7 +147,11 @@ impl Pretrained {
             let content = fs::read(path).map_err(vlm_data::Error::reading(path))?;
             fs::write(scratch.path().join(path.file_name().unwrap_or_default()), content).map_err(&failed)?;
         }
-        weights::save(&self.network, &self.bindings, &scratch.path().join("model.safetensors"))?;
+        let weights_path = scratch.path().join("model.safetensors");
+        weights::save(&self.network, &self.bindings, &weights_path)?;
+        // safetensors makes its file private, which a service under another account could not read.
+        let usual = scratch.path().join("config.json").metadata();
+        usual.and_then(|usual| fs::set_permissions(weights_path, usual.permissions())).map_err(&failed)?;
         Ok(fs::rename(scratch.path(), folder).map_err(failed)?)
     }
 }

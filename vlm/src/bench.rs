@@ -76,14 +76,14 @@ impl Bench {
         let began = Instant::now();
         let caller = || {
             let runs = (0..).take_while(|&run| run * self.callers < MIN_RUNS || began.elapsed() < self.duration);
-            runs.map(|_| call()).collect::<Result<Vec<_>>>()
+            runs.map(|_| call()).collect::<vlm_core::Result<Vec<_>>>()
         };
         let times = std::thread::scope(|scope| {
             let callers: Vec<_> = (0..self.callers).map(|_| scope.spawn(caller)).collect();
             callers
                 .into_iter()
                 .map(|caller| caller.join().expect("a caller does not panic"))
-                .collect::<Result<Vec<_>>>()
+                .collect::<vlm_core::Result<Vec<_>>>()
         });
         let mut times = times?.concat();
         times.sort();

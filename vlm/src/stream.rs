@@ -24,7 +24,7 @@ pub(crate) trait Pipeline: Sync {
     fn tokens(&self) -> usize;
     fn prepare(&self, input: Self::Input<'_>) -> Result<Self::Prepared>;
     fn is_truncated(prepared: &Self::Prepared) -> bool;
-    fn forward(&self, batch: &[Self::Prepared], device: &Device) -> Result<Tensor<2>>;
+    fn forward(&self, batch: &[Self::Prepared], device: &Device) -> vlm_core::Result<Tensor<2>>;
 
     /// The inputs that go through the tower together. Batches run side by side, and a thread that
     /// has none left helps inside another's.
@@ -33,7 +33,7 @@ pub(crate) trait Pipeline: Sync {
     }
 
     /// The batch's unit vectors, on the host.
-    fn vectors(&self, batch: &[Self::Prepared], device: &Device) -> Result<Vec<Vec<f32>>> {
+    fn vectors(&self, batch: &[Self::Prepared], device: &Device) -> vlm_core::Result<Vec<Vec<f32>>> {
         let vectors = vlm_core::ops::unit_length(self.forward(batch, device)?);
         let [_, width] = vectors.dims();
         let values: Vec<f32> = vectors.into_data().iter().collect();
@@ -59,8 +59,8 @@ impl Pipeline for Images<'_> {
         false
     }
 
-    fn forward(&self, batch: &[Pixels], device: &Device) -> Result<Tensor<2>> {
-        Ok(self.1.embed_visual(&self.0.batch(batch, device))?)
+    fn forward(&self, batch: &[Pixels], device: &Device) -> vlm_core::Result<Tensor<2>> {
+        self.1.embed_visual(&self.0.batch(batch, device))
     }
 }
 
@@ -82,8 +82,8 @@ impl Pipeline for Texts<'_> {
         prepared.truncated
     }
 
-    fn forward(&self, batch: &[TokenIds], device: &Device) -> Result<Tensor<2>> {
-        Ok(self.1.embed_text(&self.0.batch(batch, device)?)?)
+    fn forward(&self, batch: &[TokenIds], device: &Device) -> vlm_core::Result<Tensor<2>> {
+        self.1.embed_text(&self.0.batch(batch, device)?)
     }
 }
 
@@ -94,13 +94,14 @@ pub(crate) fn embed<'a, P: Pipeline, Tag>(
     device: &Device,
     inputs: impl Iterator<Item = (Tag, Result<P::Input<'a>>)>,
 ) -> impl Iterator<Item = (Tag, Result<Embedding>)> {
-    let mut inputs = inputs.fuse();
+    // Windows start small, so that the first results come quickly.
+    let (mut inputs, mut depths) = (inputs.fuse(), 1..BATCHES_PER_THREAD);
     let windows = std::iter::from_fn(move || {
         let pipeline = match pipeline() {
             Ok(pipeline) => pipeline,
             Err(missing) => return inputs.next().map(|(tag, _)| vec![(tag, Err(missing))]),
         };
-        let window = BATCHES_PER_THREAD * workers.threads() * pipeline.batch_size();
+        let window = depths.next().unwrap_or(BATCHES_PER_THREAD) * workers.threads() * pipeline.batch_size();
         let (tags, window): (Vec<_>, Vec<_>) = inputs.by_ref().take(window).unzip();
         let batches = window.into_par_iter().chunks(pipeline.batch_size()).with_max_len(1);
         let results =

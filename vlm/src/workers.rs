@@ -6,6 +6,8 @@ use crate::{Error, Result};
 
 /// Far above any machine's cores; it stops a mistyped count from exhausting the system.
 const MAX_THREADS: usize = 1024;
+/// A worker that waits runs other batches further up its stack.
+const STACK_BYTES: usize = 16 << 20;
 
 /// The threads that do all of one model's work, however many threads call it.
 #[derive(Debug)]
@@ -21,7 +23,11 @@ impl Workers {
         if threads > MAX_THREADS {
             return Err(Error::Threads(format!("{threads} is over the limit of {MAX_THREADS}")));
         }
-        let pool = ThreadPoolBuilder::new().num_threads(threads).thread_name(|index| format!("vlm-{index}")).build();
+        let pool = ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .stack_size(STACK_BYTES)
+            .thread_name(|index| format!("vlm-{index}"))
+            .build();
         Ok(Self {
             pool: pool.map_err(|cause| Error::Threads(cause.to_string()))?,
             running: Mutex::new(0),

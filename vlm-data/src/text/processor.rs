@@ -78,7 +78,7 @@ impl TextProcessor {
     /// # Errors
     ///
     /// If there is no text.
-    pub fn batch(&self, texts: &[TokenIds], device: &Device) -> Result<Text> {
+    pub fn batch(&self, texts: &[TokenIds], device: &Device) -> vlm_core::Result<Text> {
         let lengths: Vec<usize> = texts.iter().map(|text| text.ids.len()).collect();
         let longest = lengths.iter().copied().max().unwrap_or(0);
         let padding = Padding::from_lengths(&lengths, longest)?;
@@ -86,6 +86,6 @@ impl TextProcessor {
             .iter()
             .flat_map(|text| text.ids.iter().map(|&id| i64::from(id)).chain(std::iter::repeat(0)).take(longest));
         let ids = Tensor::from_data(TensorData::new(ids.collect(), [texts.len(), longest]), device);
-        Ok(Text::new(ids, padding.keep().contains(&false).then_some(padding))?)
+        Text::new(ids, padding.keep().contains(&false).then_some(padding))
     }
 }

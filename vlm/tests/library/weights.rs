@@ -159,6 +159,8 @@ fn a_saved_model_has_the_same_tensors_settings_and_vectors() {
         if fixture(name).join("model.safetensors").exists() {
             assert!(tensors_of(&folder) == tensors_of(&fixture(name)), "{name} is not saved as transformers saved it");
         }
+        let permissions = |name| folder.join(name).metadata().unwrap().permissions();
+        assert_eq!(permissions("model.safetensors"), permissions("config.json"));
         assert_mentions(model.save(&folder), &["saved", "not empty"]);
     }
 }
