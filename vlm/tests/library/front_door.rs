@@ -27,8 +27,12 @@ fn a_vector_does_not_depend_on_its_batch_or_on_the_threads() {
 fn an_endless_input_is_read_only_a_little_ahead() {
     let (model, pulled) = (exact().threads(2).load(fixture("clip")).unwrap(), Cell::new(0));
     let endless = std::iter::repeat_with(|| picture("9x7.png")).inspect(|_| pulled.set(pulled.get() + 1));
-    assert_eq!(model.embed_images(endless).take(200).flatten().count(), 200);
-    assert!(pulled.get() <= 264, "{} were read", pulled.get());
+    // A batch is 15 of this model's pictures. Each thread starts with one, and never has more than four.
+    for (done, result) in model.embed_images(endless).take(500).enumerate() {
+        result.unwrap();
+        let ahead = pulled.get() - done;
+        assert!(ahead <= if done == 0 { 2 * 15 } else { 2 * 4 * 15 }, "{ahead} were read ahead of result {done}");
+    }
     assert_eq!(model.embed_texts([""; 0]).count(), 0);
 }
 
