@@ -7,9 +7,7 @@ Prints one JSON line for each case. The packages are those of scripts/requiremen
 
 import argparse
 import json
-import statistics
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from itertools import product
@@ -20,8 +18,7 @@ import openvino
 import torch
 import transformers
 
-SECONDS = 2.0
-DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
+from timing import DTYPES, median_seconds
 
 
 def load_tower(model_name: str, case: str, precision: str) -> Any:
@@ -46,16 +43,6 @@ def in_openvino(graph: Path, precision: str, x: torch.Tensor) -> Callable[[], ob
     model = core.read_model(graph)
     model.reshape(list(x.shape))
     return partial(core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": precision}), x.numpy())
-
-
-def median_seconds(call: Callable[[], object]) -> float:
-    call()
-    times: list[float] = []
-    while len(times) < 3 or sum(times) < SECONDS:
-        began = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - began)
-    return statistics.median(times)
 
 
 def main() -> None:
