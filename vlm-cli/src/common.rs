@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum};
-use vlm::{Embedder, Towers};
+use vlm::{Embedder, LoadOptions, Towers};
 
 use crate::progress;
 
@@ -12,7 +12,7 @@ use crate::progress;
 pub struct Common {
     /// A folder, or a name on the Hugging Face Hub; NAME@REVISION pins a branch, tag or commit
     #[arg(long, value_name = "NAME|DIR", default_value = vlm::DEFAULT_MODEL)]
-    model: PathBuf,
+    pub model: PathBuf,
     /// Where the model runs
     #[arg(long, default_value = "auto")]
     device: Device,
@@ -42,13 +42,16 @@ enum Precision {
 
 impl Common {
     pub fn load(&self, towers: Towers) -> vlm::Result<Embedder> {
+        self.options().towers(towers).load(&self.model)
+    }
+
+    pub fn options(&self) -> LoadOptions {
         let precision = match self.precision {
             Precision::Auto => vlm::Precision::Auto,
             Precision::F32 => vlm::Precision::F32,
             Precision::Bf16 => vlm::Precision::Bf16,
         };
-        let options = Embedder::options().towers(towers).precision(precision).threads(self.threads.unwrap_or(0));
-        options.on_download(progress::downloads()).load(&self.model)
+        Embedder::options().precision(precision).threads(self.threads.unwrap_or(0)).on_download(progress::downloads())
     }
 
     pub fn device_name(&self) -> &'static str {

@@ -5,7 +5,7 @@ use burn::tensor::{Device, Tensor, TensorData};
 ///
 /// A parameter is filled on first use, so one that a checkpoint replaces costs nothing. It takes
 /// its own seed when it is created, so its values do not depend on the order of use.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Init {
     device: Device,
     seeds: fastrand::Rng,
@@ -15,6 +15,12 @@ impl Init {
     /// Creates parameters on `device`. Equal seeds give equal models.
     pub fn new(device: &Device, seed: u64) -> Self {
         Self { device: device.clone(), seeds: fastrand::Rng::with_seed(seed) }
+    }
+
+    /// Another generator on the same device, seeded from this one.
+    #[must_use]
+    pub fn fork(&mut self) -> Self {
+        Self { device: self.device.clone(), seeds: self.seeds.fork() }
     }
 
     /// A parameter drawn uniformly around zero, with the given standard deviation.

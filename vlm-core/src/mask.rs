@@ -1,17 +1,14 @@
-use std::sync::Arc;
+use std::ops::Deref;
 
 use burn::tensor::{Bool, Device, Tensor, TensorData};
 
-use crate::{Error, Result};
+use crate::{Error, Result, Selection};
 
-/// Which positions of a `[batch, length]` sequence hold real tokens.
+/// Which positions of a `[batch, length]` sequence hold real tokens. It derefs to their [`Selection`].
 ///
-/// It is built from lengths or flags, never by comparing ids, and stays on the host.
+/// It is built from lengths or flags, never by comparing ids.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Padding {
-    keep: Arc<[bool]>,
-    length: usize,
-}
+pub struct Padding(Selection);
 
 impl Padding {
     /// Rows of `length` positions, of which the first `lengths[row]` are real.
@@ -35,29 +32,20 @@ impl Padding {
         if length == 0 || !keep.len().is_multiple_of(length) {
             return Err(Error::Shape(format!("{} flags do not make rows of {length}", keep.len())));
         }
-        Ok(Self { keep: keep.into(), length })
+        Ok(Self(Selection::from_fn([keep.len() / length, length], |row, at| keep[row * length + at])))
     }
 
-    /// `[batch, length]`.
-    pub fn dims(&self) -> [usize; 2] {
-        [self.keep.len() / self.length, self.length]
+    /// The padding in which `real` are the real tokens; `None` if all are, which spares attention a mask.
+    pub fn around(real: Selection) -> Option<Self> {
+        real.flags().contains(&false).then_some(Self(real))
     }
+}
 
-    /// Every flag, one row after another; `true` marks a real token.
-    pub fn keep(&self) -> &[bool] {
-        &self.keep
-    }
+impl Deref for Padding {
+    type Target = Selection;
 
-    /// The flags of each row.
-    pub fn rows(&self) -> impl Iterator<Item = &[bool]> {
-        self.keep.chunks(self.length)
-    }
-
-    pub(crate) fn check(&self, dims: [usize; 2]) -> Result<()> {
-        if self.dims() == dims {
-            return Ok(());
-        }
-        Err(Error::Shape(format!("padding of shape {:?} does not fit tokens of shape {dims:?}", self.dims())))
+    fn deref(&self) -> &Selection {
+        &self.0
     }
 }
 
@@ -73,6 +61,26 @@ pub enum Visibility {
     Prefix(Vec<usize>),
 }
 
+impl Visibility {
+    /// How many leading positions of a row every position sees.
+    pub fn prefix(&self, row: usize) -> usize {
+        match self {
+            Self::Full => usize::MAX,
+            Self::Causal => 0,
+            Self::Prefix(lengths) => lengths[row],
+        }
+    }
+
+    pub(crate) fn check(&self, [batch, length]: [usize; 2]) -> Result<()> {
+        match self {
+            Self::Prefix(lengths) if lengths.len() != batch || lengths.iter().any(|&prefix| prefix > length) => {
+                Err(Error::Shape(format!("prefixes {lengths:?} do not fit {batch} rows of {length} tokens")))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
 /// The keys that each query may attend to, kept symbolic so that kernels can skip hidden ones.
 ///
 /// Where there are fewer queries than keys, the queries are the last positions.
@@ -85,18 +93,18 @@ pub struct Mask {
 }
 
 impl Mask {
-    /// The mask for queries from another sequence, which see every real key.
-    pub fn padding_only(&self) -> Self {
-        Self { padding: self.padding.clone(), visibility: Visibility::Full }
+    /// The mask under which every query sees exactly `keys`.
+    pub fn showing(keys: Selection) -> Self {
+        Self { padding: Padding::around(keys), visibility: Visibility::Full }
+    }
+
+    pub(crate) fn is_real(&self, row: usize, position: usize) -> bool {
+        self.padding.as_ref().is_none_or(|padding| padding.contains(row, position))
     }
 
     /// How many leading keys the query at `position` may see, before padding is applied.
     pub(crate) fn reach(&self, row: usize, position: usize) -> usize {
-        match &self.visibility {
-            Visibility::Full => usize::MAX,
-            Visibility::Causal => position + 1,
-            Visibility::Prefix(lengths) => lengths[row].max(position + 1),
-        }
+        self.visibility.prefix(row).max(position + 1)
     }
 
     /// Each query's row, and its position among the keys.
@@ -105,21 +113,22 @@ impl Mask {
         (0..batch).flat_map(move |row| (first..first + queries).map(move |position| (row, position)))
     }
 
-    fn visible_keys(&self, row: usize, position: usize, keys: usize) -> impl Iterator<Item = bool> {
-        let reach = self.reach(row, position);
-        (0..keys).map(move |key| key < reach && self.padding.as_ref().is_none_or(|it| it.keep[row * keys + key]))
+    fn shows(&self, row: usize, position: usize, key: usize) -> bool {
+        key < self.reach(row, position) && self.is_real(row, key)
     }
 
     /// The mask for one query a row, which stood at `positions[row]` among `keys` positions.
     pub(crate) fn for_positions(&self, positions: &[usize], keys: usize) -> Self {
-        let keep = positions.iter().enumerate().flat_map(|(row, &at)| self.visible_keys(row, at, keys)).collect();
-        Self { padding: Some(Padding { keep, length: keys }), visibility: Visibility::Full }
+        Self::showing(Selection::from_fn([positions.len(), keys], |row, key| self.shows(row, positions[row], key)))
     }
 
     /// The mask as burn takes it: `[batch, 1, queries, keys]`, where `true` hides a key.
     pub(crate) fn hidden(&self, [batch, queries, keys]: [usize; 3], device: &Device) -> Tensor<4, Bool> {
-        let pairs = Self::positions([batch, queries, keys]);
-        let hidden = pairs.flat_map(|(row, position)| self.visible_keys(row, position, keys)).map(|seen| !seen);
-        Tensor::from_data(TensorData::new(hidden.collect(), [batch, 1, queries, keys]), device)
+        // Under full visibility, all the queries of a row share their flags.
+        let distinct = if self.visibility == Visibility::Full { 1 } else { queries };
+        let pairs = Self::positions([batch, distinct, keys]);
+        let hidden = pairs.flat_map(|(row, position)| (0..keys).map(move |key| !self.shows(row, position, key)));
+        Tensor::<4, Bool>::from_data(TensorData::new(hidden.collect(), [batch, 1, distinct, keys]), device)
+            .expand([batch, 1, queries, keys])
     }
 }

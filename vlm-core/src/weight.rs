@@ -22,6 +22,24 @@ pub fn pack<M: Module>(module: M, precision: Precision) -> M {
     module.materialize().apply_reparameterization(PackMark { format: precision.format() }).materialize()
 }
 
+/// Whether packing has rounded some weight of `module`, so that saving it would lose precision.
+pub fn is_rounded(module: &impl Module) -> bool {
+    struct Finder(bool);
+
+    impl ModuleVisitor for Finder {
+        fn enter_module(&mut self, _name: &str, container: &str) {
+            self.0 |= container == ROUNDED;
+        }
+    }
+
+    let mut finder = Finder(false);
+    module.visit(&mut finder);
+    finder.0
+}
+
+/// The empty container by which a rounded weight makes itself known to a visitor.
+const ROUNDED: &str = "RoundedWeight";
+
 #[derive(Module, Debug)]
 struct PackMark {
     #[module(skip)]
@@ -141,6 +159,10 @@ impl Module for Weight {
     }
 
     fn visit<V: ModuleVisitor>(&self, visitor: &mut V) {
+        if self.precision() != Precision::F32 {
+            visitor.enter_module("rounded", ROUNDED);
+            visitor.exit_module("rounded", ROUNDED);
+        }
         self.param().visit(visitor);
     }
 

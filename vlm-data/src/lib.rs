@@ -1,12 +1,16 @@
-//! Reading and writing users' files: pictures, texts, tokenizers, captions and vectors.
+//! Reading and writing users' files: pictures, texts, tokenizers, captions and vectors; and
+//! turning samples into batches.
 
 mod captions;
 mod error;
 pub mod files;
 mod npy;
 pub mod picture;
+mod sample;
+pub mod shapes;
 pub mod text;
 
 pub use captions::{CaptionedImage, read_captions};
 pub use error::{Error, Result};
 pub use npy::NpyWriter;
+pub use sample::{Regions, Sample, VisualSample, batches, shuffled};

@@ -2,14 +2,19 @@ use burn::config::Config;
 use burn::module::{Module, Param};
 use burn::tensor::Tensor;
 use vlm_core::layers::{Linear, LinearConfig, Transformer, TransformerConfig};
-use vlm_core::{Error, Init, Layout, Position, Result, Tokens, VisionEncoder, Visual};
+use vlm_core::{
+    Error, Init, Layout, PartConfig, Position, Result, Selection, Spec, Tokens, VisionEncoder, VisionProfile, Visual,
+    VisualKind,
+};
+
+use crate::{cells, positions};
 
 /// The settings of a [`PatchEncoder`].
 #[derive(Config, Debug)]
 pub struct PatchEncoderConfig {
-    /// The pictures' side, in pixels. What is left after the last whole patch is not read.
+    /// The side, in pixels, of the pictures that its positions are learned for.
     pub image_size: usize,
-    /// A patch's side, in pixels.
+    /// A patch's side, in pixels. What is left after the last whole patch is not read.
     pub patch_size: usize,
     /// The transformer over the patches.
     pub transformer: TransformerConfig,
@@ -19,9 +24,16 @@ pub struct PatchEncoderConfig {
     /// Whether a learned token precedes the patches.
     #[config(default = true)]
     pub class_token: bool,
+    /// Whether a learned vector stands for a hidden patch, and not zeros.
+    #[config(default = false)]
+    pub mask_token: bool,
     /// Whether the patches' projection has a bias.
     #[config(default = true)]
     pub patch_bias: bool,
+}
+
+impl PartConfig for PatchEncoderConfig {
+    const KIND: &'static str = "patch";
 }
 
 impl PatchEncoderConfig {
@@ -31,93 +43,96 @@ impl PatchEncoderConfig {
     ///
     /// If no patch fits in a picture, or the transformer's settings are invalid.
     pub fn init(&self, init: &mut Init) -> Result<PatchEncoder> {
-        Error::unless_positive(&[("patch_size", self.patch_size), ("channels", self.channels)])?;
-        if self.image_size < self.patch_size {
-            let problem = format!("is {}, and must hold a patch of {}", self.image_size, self.patch_size);
-            return Err(Error::Config { field: "image_size", problem });
-        }
+        Error::check_sizes(&[("channels", self.channels), ("width", self.transformer.block.width)])?;
+        Error::check_range("patch_size", self.patch_size, 1..=8192)?;
+        Error::check_range("image_size", self.image_size, self.patch_size..=8192)?;
         let width = self.transformer.block.width;
-        let side = self.image_size / self.patch_size;
         Ok(PatchEncoder {
-            patches: LinearConfig::new(self.channels * self.patch_size.pow(2), width)
-                .with_bias(self.patch_bias)
-                .init(init),
+            patches: LinearConfig::new(self.patch_values(), width).with_bias(self.patch_bias).init(init),
             class_token: self.class_token.then(|| init.random([width], 0.02)),
-            positions: init.random([side * side + usize::from(self.class_token), width], 0.02),
+            mask_token: self.mask_token.then(|| init.random([width], 0.02)),
+            positions: init.random([self.side().pow(2) + usize::from(self.class_token), width], 0.02),
             transformer: self.transformer.init(init)?,
-            channels: self.channels,
-            patch_size: self.patch_size,
-            side,
+            config: self.clone(),
         })
+    }
+
+    fn side(&self) -> usize {
+        self.image_size / self.patch_size
+    }
+
+    fn patch_values(&self) -> usize {
+        self.channels * self.patch_size.pow(2)
     }
 }
 
 /// The vision transformer (ViT): one token for each square patch of a picture.
+///
+/// It takes pictures of any size, by interpolating its positions. Its features are the patches' pixels.
 #[derive(Module, Debug)]
 pub struct PatchEncoder {
     patches: Linear,
     class_token: Option<Param<Tensor<1>>>,
+    mask_token: Option<Param<Tensor<1>>>,
     positions: Param<Tensor<2>>,
     transformer: Transformer,
-    channels: usize,
-    patch_size: usize,
-    side: usize,
+    #[module(skip)]
+    config: PatchEncoderConfig,
 }
 
 impl PatchEncoder {
-    /// The number of tokens for a picture.
+    /// The number of tokens for a picture of the size that its positions were learned for.
     pub fn length(&self) -> usize {
         self.positions.lazy_shape()[0]
     }
 
-    fn embed(&self, input: &Visual) -> Result<Tokens> {
-        let Visual::Pixels(pixels) = input else {
-            return Err(Error::Shape("the patch encoder takes pixels".into()));
-        };
-        let mut x = self.patches.forward(self.cut(pixels.clone())?);
+    /// Each patch's pixels, and the grid's rows and columns.
+    fn cut(&self, input: &Visual) -> Result<(Tensor<3>, [usize; 2])> {
+        let patch = self.config.patch_size;
+        let pixels = cells::pixels(input, self.config.channels, patch)?;
+        let [_, _, height, width] = pixels.dims();
+        let grid = [height / patch, width / patch];
+        Ok((cells::cut(pixels, patch, grid), grid))
+    }
+
+    fn embed(&self, input: &Visual, hide: Option<&Selection>) -> Result<Tokens> {
+        let (patches, [rows, cols]) = self.cut(input)?;
+        let mut x = self.patches.forward(patches);
+        if let Some(hide) = hide {
+            x = hide.replace(x, self.mask_token.as_ref().map(Param::val))?;
+        }
         if let Some(class_token) = &self.class_token {
             let [batch, _, width] = x.dims();
             x = Tensor::cat(vec![class_token.val().reshape([1, 1, width]).expand([batch, 1, width]), x], 1);
         }
-        let leading = usize::from(self.class_token.is_some());
-        Tokens::new(x + self.positions.val().unsqueeze()).with_layout(Layout::Grid {
-            leading,
-            frames: 1,
-            rows: self.side,
-            cols: self.side,
-        })
-    }
-
-    /// `[batch, channels, height, width]` to `[batch, patches, channels × patch_size²]`.
-    fn cut(&self, pixels: Tensor<4>) -> Result<Tensor<3>> {
-        let (side, patch) = (self.side, self.patch_size);
-        let [batch, channels, height, width] = pixels.dims();
-        if batch == 0 || [channels, height / patch, width / patch] != [self.channels, side, side] {
-            return Err(Error::Shape(format!(
-                "pixels of shape {:?} do not fit the encoder, which takes [batch, {}, {pixels}, {pixels}]; resize them",
-                [batch, channels, height, width],
-                self.channels,
-                pixels = side * patch,
-            )));
+        let (leading, side) = (usize::from(self.class_token.is_some()), self.config.side());
+        let mut table = self.positions.val();
+        if [rows, cols] != [side; 2] {
+            let stretched = positions::interpolate(table.clone().narrow(0, leading, side * side), side, [rows, cols]);
+            table = if leading == 0 { stretched } else { Tensor::cat(vec![table.narrow(0, 0, leading), stretched], 0) };
         }
-        Ok(pixels
-            .slice([0..batch, 0..channels, 0..side * patch, 0..side * patch])
-            .reshape([batch, channels, side, patch, side, patch])
-            .permute([0, 2, 4, 1, 3, 5])
-            .reshape([batch, side * side, channels * patch * patch]))
+        Tokens::new(x + table.unsqueeze()).with_layout(Layout::Grid { leading, frames: 1, rows, cols })
     }
 }
 
 impl VisionEncoder for PatchEncoder {
-    fn width(&self) -> usize {
-        self.transformer.width()
+    fn profile(&self) -> VisionProfile {
+        VisionProfile::new(self.transformer.width(), VisualKind::Pixels).with_features(Some(self.config.patch_values()))
     }
 
-    fn encode(&self, input: &Visual) -> Result<Tokens> {
-        Ok(self.transformer.forward(self.embed(input)?, None))
+    fn encode(&self, input: &Visual, hide: Option<&Selection>) -> Result<Tokens> {
+        Ok(self.transformer.forward(self.embed(input, hide)?, None))
     }
 
     fn encode_position(&self, input: &Visual, position: Position) -> Result<Tokens> {
-        Ok(self.transformer.forward_position(self.embed(input)?, None, position))
+        Ok(self.transformer.forward_position(self.embed(input, None)?, None, position))
+    }
+
+    fn features(&self, input: &Visual) -> Result<Tensor<3>> {
+        Ok(self.cut(input)?.0)
+    }
+
+    fn spec(&self) -> Option<Spec> {
+        Spec::of(&self.config)
     }
 }

@@ -2,7 +2,7 @@ use burn::config::Config;
 use burn::module::{Module, Param};
 use burn::tensor::{Tensor, module};
 use vlm_core::layers::{Transformer, TransformerConfig};
-use vlm_core::{Error, Init, Position, Result, Text, TextEncoder, Tokens, Visibility};
+use vlm_core::{Error, Init, PartConfig, Position, Result, Spec, Text, TextEncoder, Tokens, Visibility};
 
 /// The settings of a [`TextTransformer`].
 #[derive(Config, Debug)]
@@ -13,9 +13,15 @@ pub struct TextTransformerConfig {
     pub max_length: usize,
     /// The transformer over the tokens.
     pub transformer: TransformerConfig,
+    /// The number of segments, BERT's token types, if they have embeddings.
+    pub segments: Option<usize>,
     /// Whether a token sees only itself and those before it.
     #[config(default = false)]
     pub causal: bool,
+}
+
+impl PartConfig for TextTransformerConfig {
+    const KIND: &'static str = "transformer";
 }
 
 impl TextTransformerConfig {
@@ -23,40 +29,49 @@ impl TextTransformerConfig {
     ///
     /// # Errors
     ///
-    /// If a size is zero, or the transformer's settings are invalid.
+    /// If a size is out of range, or the transformer's settings are invalid.
     pub fn init(&self, init: &mut Init) -> Result<TextTransformer> {
-        Error::unless_positive(&[("vocabulary", self.vocabulary), ("max_length", self.max_length)])?;
+        let segments = ("segments", self.segments.unwrap_or(1));
+        Error::check_sizes(&[("vocabulary", self.vocabulary), ("max_length", self.max_length), segments])?;
         let width = self.transformer.block.width;
         Ok(TextTransformer {
             words: init.random([self.vocabulary, width], 0.02),
             positions: init.random([self.max_length, width], 0.02),
+            segments: self.segments.map(|segments| init.random([segments, width], 0.02)),
             transformer: self.transformer.init(init)?,
-            causal: self.causal,
+            config: self.clone(),
         })
     }
 }
 
-/// A transformer over word embeddings with learned positions.
+/// A transformer over the sum of word, position and segment embeddings: BERT, or CLIP's text encoder.
 #[derive(Module, Debug)]
 pub struct TextTransformer {
     words: Param<Tensor<2>>,
     positions: Param<Tensor<2>>,
+    segments: Option<Param<Tensor<2>>>,
     transformer: Transformer,
-    causal: bool,
+    #[module(skip)]
+    config: TextTransformerConfig,
 }
 
 impl TextTransformer {
     fn embed(&self, text: &Text) -> Result<Tokens> {
-        let [batch, length] = text.ids().dims();
-        let max_length = self.positions.lazy_shape()[0];
-        if batch == 0 || !(1..=max_length).contains(&length) {
-            return Err(Error::Shape(format!(
-                "{batch} texts of {length} tokens do not fit the encoder, which takes texts of 1 to {max_length} tokens"
-            )));
+        let ([_, length], max_length) = (text.dims(), self.config.max_length);
+        if length > max_length {
+            return Err(Error::Shape(format!("a text has {length} tokens, and the most is {max_length}; shorten it")));
         }
-        let x = module::embedding(self.words.val(), text.ids()) + self.positions.val().narrow(0, 0, length).unsqueeze();
-        let visibility = if self.causal { Visibility::Causal } else { Visibility::Full };
-        Tokens::new(x).with_padding(text.padding().cloned())?.with_visibility(visibility)
+        let (words, positions) = (self.words.val(), self.positions.val().narrow(0, 0, length));
+        let device = words.device();
+        let mut x = module::embedding(words, text.ids(self.config.vocabulary, &device)?) + positions.unsqueeze();
+        if let Some(table) = self.segments.as_ref().map(Param::val) {
+            x = x + match text.segments(table.dims()[0], &device)? {
+                Some(segments) => module::embedding(table, segments),
+                None => table.narrow(0, 0, 1).unsqueeze(),
+            };
+        }
+        let tokens = text.tokens(x)?;
+        if self.config.causal { tokens.with_visibility(Visibility::Causal) } else { Ok(tokens) }
     }
 }
 
@@ -65,15 +80,24 @@ impl TextEncoder for TextTransformer {
         self.transformer.width()
     }
 
+    fn table_dims(&self) -> [usize; 2] {
+        self.words.lazy_shape().dims()
+    }
+
     fn token_embeddings(&self) -> Tensor<2> {
         self.words.val()
     }
 
     fn encode(&self, text: &Text) -> Result<Tokens> {
-        Ok(self.transformer.forward(self.embed(text)?, None))
+        // Being causal is this encoder's own affair; what follows obeys the text's visibility.
+        text.tokens(self.transformer.forward(self.embed(text)?, None).values())
     }
 
     fn encode_position(&self, text: &Text, position: Position) -> Result<Tokens> {
         Ok(self.transformer.forward_position(self.embed(text)?, None, position))
+    }
+
+    fn spec(&self) -> Option<Spec> {
+        Spec::of(&self.config)
     }
 }

@@ -1,70 +1,85 @@
-use burn::module::{Module, Param};
+use burn::config::Config;
+use burn::module::Module;
 use burn::tensor::Tensor;
+use vlm_core::layers::PoolingConfig;
 use vlm_core::ops::unit_length;
-use vlm_core::{Error, Init, Result};
+use vlm_core::{Fused, Fusion, FusionProfile, Init, PartConfig, Result, Spec, Streams, Tokens, Widths};
 
-use crate::Tower;
+use crate::ReadoutConfig;
+use crate::readout::Readout;
 
-/// Two towers whose vectors share a space. Either may be left out, to save its memory.
-#[derive(Module, Debug)]
-pub struct DualEncoder<V, T> {
-    vision: Option<Tower<V>>,
-    text: Option<Tower<T>>,
-    similarity: Option<Similarity>,
+/// The settings of a [`DualEncoder`].
+#[derive(Config, Debug)]
+pub struct DualEncoderConfig {
+    /// For pictures.
+    pub vision: ReadoutConfig,
+    /// For texts.
+    pub text: ReadoutConfig,
 }
 
-impl<V, T> DualEncoder<V, T> {
-    /// Joins the towers. The similarity is kept only if there are two.
+impl PartConfig for DualEncoderConfig {
+    const KIND: &'static str = "dual-encoder";
+}
+
+impl DualEncoderConfig {
+    /// Each side's mean token, projected to `width`. This suits every encoder.
+    pub fn projecting(width: usize) -> Self {
+        let readout = ReadoutConfig::new(PoolingConfig::Mean).with_projection(Some(width));
+        Self::new(readout.clone(), readout)
+    }
+
+    /// Creates the fusion, for tokens of the given widths.
     ///
     /// # Errors
     ///
-    /// If the towers' widths differ.
-    pub fn new(vision: Option<Tower<V>>, text: Option<Tower<T>>, similarity: Similarity) -> Result<Self> {
-        let widths = vision.as_ref().map(Tower::width).zip(text.as_ref().map(Tower::width));
-        if let Some((vision, text)) = widths.filter(|(vision, text)| vision != text) {
-            let problem = format!("must give both towers one width, not {vision} for pictures and {text} for texts");
-            return Err(Error::Config { field: "projection", problem });
-        }
-        Ok(Self { vision, text, similarity: widths.map(|_| similarity) })
-    }
-
-    /// The tower for pictures.
-    pub fn vision(&self) -> Option<&Tower<V>> {
-        self.vision.as_ref()
-    }
-
-    /// The tower for texts.
-    pub fn text(&self) -> Option<&Tower<T>> {
-        self.text.as_ref()
-    }
-
-    /// How the two towers' vectors are compared.
-    pub fn similarity(&self) -> Option<&Similarity> {
-        self.similarity.as_ref()
+    /// If a side's settings do not fit its tokens, or the two give vectors of different widths.
+    pub fn init(&self, inputs: Widths, init: &mut Init) -> Result<DualEncoder> {
+        DualEncoder::new(self.vision.init(inputs.vision, init)?, self.text.init(inputs.text, init)?)
     }
 }
 
-/// The cosine, with a learned scale and an optional learned bias.
+/// The modalities meet only as two vectors in one space, as in CLIP.
+///
+/// Tokens pass through unmixed. A pair's pooled vector is the two embeddings' element-wise product.
 #[derive(Module, Debug)]
-pub struct Similarity {
-    log_scale: Param<Tensor<1>>,
-    bias: Option<Param<Tensor<1>>>,
+pub struct DualEncoder {
+    vision: Readout,
+    text: Readout,
 }
 
-impl Similarity {
-    /// Starts from the given scale and bias.
-    pub fn new(scale: f32, bias: Option<f32>, init: &Init) -> Self {
-        Self { log_scale: init.constant([1], scale.ln()), bias: bias.map(|bias| init.constant([1], bias)) }
+impl DualEncoder {
+    pub(crate) fn new(vision: Readout, text: Readout) -> Result<Self> {
+        Readout::check_pair(&vision, &text).map(|()| Self { vision, text })
     }
 
-    /// The factor on the cosine, `[1]`.
-    pub fn scale(&self) -> Tensor<1> {
-        self.log_scale.val().exp()
+    pub(crate) fn config(&self) -> DualEncoderConfig {
+        DualEncoderConfig::new(self.vision.config.clone(), self.text.config.clone())
+    }
+}
+
+impl Fusion for DualEncoder {
+    fn profile(&self) -> FusionProfile {
+        let widths = Widths { vision: self.vision.token_width, text: self.text.token_width };
+        let mut profile = FusionProfile::new(widths, widths);
+        (profile.pooled_width, profile.embedding_width) = (self.text.width(), Some(self.text.width()));
+        (profile.text_reads_vision, profile.vision_reads_text) = (false, false);
+        profile
     }
 
-    /// `[images, width]` and `[texts, width]` to logits of shape `[images, texts]`.
-    pub fn logits(&self, images: Tensor<2>, texts: Tensor<2>) -> Tensor<2> {
-        let logits = unit_length(images).matmul(unit_length(texts).transpose()) * self.scale().unsqueeze();
-        self.bias.iter().fold(logits, |logits, bias| logits + bias.val().unsqueeze())
+    fn fuse(&self, streams: Streams) -> Result<Fused> {
+        let product = unit_length(self.vision.forward(&streams.vision)) * unit_length(self.text.forward(&streams.text));
+        Ok(Fused { pooled: product * self.text.width() as f32, streams })
+    }
+
+    fn embed_vision(&self, vision: &Tokens) -> Result<Tensor<2>> {
+        Ok(self.vision.forward(vision))
+    }
+
+    fn embed_text(&self, text: &Tokens) -> Result<Tensor<2>> {
+        Ok(self.text.forward(text))
+    }
+
+    fn spec(&self) -> Option<Spec> {
+        Spec::of(&self.config())
     }
 }

@@ -12,15 +12,28 @@ use crate::tile::LINE;
 /// What follows a product, in the order of the fields.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Epilogue<'a> {
+    /// Multiplies every row, `[outputs]`.
+    pub gain: Option<&'a [f32]>,
     /// Added to every row, `[outputs]`.
     pub bias: Option<&'a [f32]>,
     /// Applied after the bias.
     pub activation: Option<Activation>,
-    /// Added last, `[rows, outputs]`.
+    /// Added after the activation, `[rows, outputs]`.
     pub residual: Option<&'a [f32]>,
+    /// Applied to the sum.
+    pub closing: Option<Activation>,
 }
 
 impl Epilogue<'_> {
+    pub(crate) fn fits(&self, rows: usize, outputs: usize) -> bool {
+        [self.gain, self.bias].iter().flatten().all(|values| values.len() == outputs)
+            && self.residual.is_none_or(|residual| residual.len() == rows * outputs)
+    }
+
+    pub(crate) fn skip_rows(self, rows: usize, outputs: usize) -> Self {
+        Self { residual: self.residual.map(|residual| &residual[rows * outputs..]), ..self }
+    }
+
     #[inline(always)]
     pub(crate) fn prefetch<S: Simd>(&self, simd: S, rows: Range<usize>, columns: Range<usize>, outputs: usize) {
         let Some(residual) = self.residual else { return };
@@ -39,6 +52,15 @@ impl Epilogue<'_> {
         columns: Range<usize>,
         outputs: usize,
     ) {
+        if let Some(gain) = self.gain {
+            let gain = &gain[columns.clone()];
+            let gains = [simd.load(gain), simd.load(&gain[S::LANES.min(gain.len())..])];
+            for sums in sums.chunks_exact_mut(2 * S::LANES) {
+                for (sums, gain) in sums.chunks_exact_mut(S::LANES).zip(gains) {
+                    simd.store(simd.mul(simd.load(sums), gain), sums);
+                }
+            }
+        }
         if let Some(bias) = self.bias {
             for sums in sums.chunks_exact_mut(2 * S::LANES) {
                 add(simd, sums, &bias[columns.clone()]);
@@ -51,6 +73,9 @@ impl Epilogue<'_> {
             for (row, sums) in rows.zip(sums.chunks_exact_mut(2 * S::LANES)) {
                 add(simd, sums, &residual[row * outputs..][columns.clone()]);
             }
+        }
+        if let Some(closing) = self.closing {
+            closing.apply(simd, sums);
         }
     }
 }

@@ -1,5 +1,5 @@
-//! CPU kernels for transformers, over plain slices: packed products with fused epilogues,
-//! attention, and layer normalisation.
+//! CPU kernels over plain slices: packed products and convolutions with fused epilogues, attention,
+//! layer normalisation and pooling.
 //!
 //! Instructions are chosen at run time, and work is shared among the threads of the current rayon
 //! pool. A row's result is the same, bit for bit, whatever the other rows and the thread count.
@@ -14,6 +14,7 @@ mod linear;
 mod matrix;
 mod norm;
 mod pack;
+mod patches;
 mod scratch;
 mod simd;
 mod strips;
@@ -25,9 +26,10 @@ pub use buffer::Buffer;
 pub use epilogue::Epilogue;
 pub use format::Format;
 pub use isa::Isa;
-pub use linear::{linear, linear_chain};
+pub use linear::{convolve, linear, linear_chain};
 pub use matrix::PackedMatrix;
 pub use norm::layer_norm;
+pub use patches::{Patches, Window};
 
 #[cfg(test)]
 mod tests;

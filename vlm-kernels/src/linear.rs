@@ -3,12 +3,12 @@ use rayon::prelude::*;
 use crate::epilogue::{Epilogue, Plain, Repacked, Sink};
 use crate::format::Encoding;
 use crate::isa::dispatch;
-use crate::pack::{self, Rows};
+use crate::pack;
 use crate::scratch::Scratch;
 use crate::simd::Simd;
 use crate::strips::{Strip, for_each_strip};
 use crate::tile::{LINE, Product, Split};
-use crate::{Buffer, PackedMatrix};
+use crate::{Buffer, PackedMatrix, Patches, Window};
 
 /// The most rows that pass over a panel while it is in the cache.
 const BAND_ROWS: usize = 256;
@@ -30,68 +30,78 @@ pub fn linear(x: &[f32], weight: &PackedMatrix, epilogue: Epilogue) -> Buffer {
 ///
 /// If there is no layer, a length does not fit, or the weights differ in instruction set or format.
 pub fn linear_chain(x: &[f32], layers: &[(&PackedMatrix, Epilogue)]) -> Buffer {
+    let inputs = layers[0].0.inputs;
+    convolve(Patches::new(x, [1, 1, x.len() / inputs, inputs], Window::POINT), layers)
+}
+
+/// [`linear_chain`] with one row for each patch, so that the first layer is a convolution.
+///
+/// # Panics
+///
+/// As [`linear_chain`].
+pub fn convolve(x: Patches, layers: &[(&PackedMatrix, Epilogue)]) -> Buffer {
     let (first, _) = layers[0];
-    assert!(x.len().is_multiple_of(first.inputs), "the input must make whole rows");
-    let x = Rows::contiguous(x, first.inputs);
-    let mut width = x.width;
+    let (rows, mut width) = (x.count(), x.width());
     for (weight, epilogue) in layers {
         assert!(
             (weight.isa, weight.format, weight.inputs) == (first.isa, first.format, width),
             "the weights must fit together"
         );
         width = weight.outputs;
-        assert!(epilogue.bias.is_none_or(|bias| bias.len() == width), "the bias must fit the outputs");
-        assert!(
-            epilogue.residual.is_none_or(|residual| residual.len() == x.count * width),
-            "the residual must fit the result"
-        );
+        assert!(epilogue.fits(rows, width), "the epilogue must fit the result");
     }
-    if x.count == 0 {
-        return Buffer::take(0);
-    }
-    dispatch!(first.isa, first.format, |simd, E| run::<_, E>(simd, x, layers))
+    // A band goes through every layer while it is in the cache.
+    let band = rows.div_ceil(rows.div_ceil(BAND_ROWS).max(1)).max(1);
+    let mut out = Buffer::take(rows * width);
+    out.par_chunks_mut(band * width).enumerate().for_each(|(index, out)| {
+        dispatch!(first.isa, first.format, |simd, E| run_band::<_, E>(simd, x, index * band, layers, out));
+    });
+    out
 }
 
-fn run<S: Simd, E: Encoding>(simd: S, x: Rows, layers: &[(&PackedMatrix, Epilogue)]) -> Buffer {
-    let tiles = Split::at_most(E::tile_rows::<S>(), x.count);
-    let bands = Split::at_most(BAND_ROWS / E::tile_rows::<S>(), tiles.parts);
+/// Fills `out` with the rows of the result from `first_row` on.
+fn run_band<S: Simd, E: Encoding>(
+    simd: S,
+    x: Patches,
+    first_row: usize,
+    layers: &[(&PackedMatrix, Epilogue)],
+    out: &mut [f32],
+) {
+    let (&(last, last_epilogue), earlier) = layers.split_last().expect("there is a layer");
+    let tiles = Split::at_most(E::tile_rows::<S>(), out.len() / last.outputs);
     let tile_length = pack::tile_length::<S, E>;
 
-    let mut left = Buffer::take(tiles.parts * tile_length(x.width));
-    left.par_chunks_mut(tile_length(x.width)).enumerate().for_each(|(tile, out)| {
-        let rows = x.slice(tiles.start(tile), tiles.range(tile).len());
-        simd.vectorize(
-            #[inline(always)]
-            || pack::tile::<S, E>(simd, rows, out),
-        );
+    let mut left = Buffer::take(tiles.parts * tile_length(x.width()));
+    left.par_chunks_mut(tile_length(x.width())).enumerate().for_each(|(tile, out)| {
+        Scratch::with(|scratch| {
+            simd.vectorize(
+                #[inline(always)]
+                || x.pack::<S, E>(simd, first_row + tiles.start(tile), tiles.range(tile).len(), scratch, out),
+            );
+        });
     });
 
-    let (&(last, epilogue), earlier) = layers.split_last().expect("there is a layer");
     for &(weight, epilogue) in earlier {
         // Each tile is one row of this matrix.
-        let (width, cuts) = (tile_length(weight.outputs), (0..=bands.parts).map(|band| bands.start(band)));
+        let width = tile_length(weight.outputs);
         let mut next = Buffer::take(tiles.parts * width);
-        let job = Job { left: &left, tiles, bands, weight, epilogue };
-        for_each_strip(&mut next, width, cuts, tile_length(2 * S::LANES), |strip| {
+        let job = Job { left: &left, tiles, weight, epilogue: epilogue.skip_rows(first_row, weight.outputs) };
+        for_each_strip(&mut next, width, [0, tiles.parts].into_iter(), tile_length(2 * S::LANES), |strip| {
             job.run::<S, E, Repacked>(simd, strip)
         });
         left = next;
     }
 
-    let cuts = (0..=bands.parts).map(|band| tiles.start(bands.start(band)));
-    let mut out = Buffer::take(x.count * last.outputs);
-    let job = Job { left: &left, tiles, bands, weight: last, epilogue };
-    for_each_strip(&mut out, last.outputs, cuts, 2 * S::LANES, |strip| job.run::<S, E, Plain>(simd, strip));
-    out
+    let job = Job { left: &left, tiles, weight: last, epilogue: last_epilogue.skip_rows(first_row, last.outputs) };
+    let cuts = [0, tiles.total].into_iter();
+    for_each_strip(out, last.outputs, cuts, 2 * S::LANES, |strip| job.run::<S, E, Plain>(simd, strip));
 }
 
-/// One product. Each strip of its result is one band of tiles times one panel.
+/// One band's product. Each strip of its result is all its tiles times one panel.
 struct Job<'a> {
     left: &'a [f32],
     /// Of the rows.
     tiles: Split,
-    /// Of the tiles.
-    bands: Split,
     weight: &'a PackedMatrix,
     epilogue: Epilogue<'a>,
 }
@@ -109,8 +119,8 @@ impl Job<'_> {
     #[inline(always)]
     fn fill<S: Simd, E: Encoding, Out: Sink>(&self, simd: S, mut strip: Strip, scratch: &mut Scratch) {
         let (width, height, depth) = (2 * S::LANES, E::tile_rows::<S>(), E::words::<S>(self.weight.inputs));
-        let ([band, panel], outputs) = (strip.place(), self.weight.outputs);
-        let (tiles, columns) = (self.bands.range(band), panel * width..outputs.min((panel + 1) * width));
+        let (panel, outputs) = (strip.number(), self.weight.outputs);
+        let (tiles, columns) = (0..self.tiles.parts, panel * width..outputs.min((panel + 1) * width));
         let passes = Split::at_most(PASS_WORDS / S::LANES, depth / S::LANES);
         let [sums] = scratch.carve([tiles.len() * height * width]);
         for pass in 0..passes.parts {

@@ -23,7 +23,7 @@ pub(crate) fn for_each_strip(
         let (band, number) = (index / per_band, index % per_band);
         let start = number * strip_width;
         let (rows, columns) = (row_cuts[band]..row_cuts[band + 1], start..start + strip_width.min(width - start));
-        task(Strip { origin: &origin, width, place: [band, number], rows, columns, _exclusive: PhantomData });
+        task(Strip { origin: &origin, width, number, rows, columns, _exclusive: PhantomData });
     });
 }
 
@@ -36,16 +36,16 @@ unsafe impl Sync for Origin {}
 pub(crate) struct Strip<'a> {
     origin: &'a Origin,
     width: usize,
-    place: [usize; 2],
+    number: usize,
     rows: Range<usize>,
     columns: Range<usize>,
     _exclusive: PhantomData<&'a mut [f32]>,
 }
 
 impl Strip<'_> {
-    /// The band's number, and the strip's within it.
-    pub fn place(&self) -> [usize; 2] {
-        self.place
+    /// Its number within its band.
+    pub fn number(&self) -> usize {
+        self.number
     }
 
     pub fn rows(&self) -> Range<usize> {

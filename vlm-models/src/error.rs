@@ -30,12 +30,14 @@ pub enum Error {
         problem: String,
     },
     /// The config names a kind of model that is not implemented.
-    #[error("{}: the model type {model_type:?} is not supported; use a CLIP, SigLIP or fixed-resolution SigLIP 2 model", path.display())]
+    #[error("{}: the model type {model_type:?} is not supported here; use {supported}", path.display())]
     UnsupportedModel {
         /// The config file.
         path: PathBuf,
         /// Its `model_type`.
         model_type: String,
+        /// What would load.
+        supported: &'static str,
     },
     /// The model needs a tensor that the weights lack.
     #[error("{}: the tensor `{tensor}` is missing; check that config.json belongs with these weights", path.display())]
@@ -55,7 +57,7 @@ pub enum Error {
     },
     /// The model is not in a state to be saved.
     #[error("cannot save the model: {0}")]
-    Save(&'static str),
+    Save(String),
     /// A file cannot be read or written, or its content is wrong.
     #[error(transparent)]
     File(#[from] vlm_data::Error),
@@ -67,6 +69,10 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 impl Error {
     pub(crate) fn content(path: &Path, problem: impl Into<String>) -> Self {
         vlm_data::Error::content(path, problem).into()
+    }
+
+    pub(crate) fn later_format(path: &Path, version: impl std::fmt::Display) -> Self {
+        Self::content(path, format!("was saved in format {version}, by a later version of vlm; upgrade to read it"))
     }
 
     /// For `map_err` where settings that were read from `path` turn out not to work.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use vlm_data::files::read_json;
 use vlm_data::picture::{Filter, ImageProcessor, ImageProcessorConfig, Resize, Size};
 
@@ -12,13 +12,59 @@ use crate::{Error, ModelFiles, Result};
 
 const OWN_FILE: &str = "preprocessor_config.json";
 
+/// transformers' processors, which differ in what they assume for the keys that a file leaves out.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Defaults {
+    Clip,
+    ConvNext,
+    Detr,
+    Siglip,
+    Vit,
+}
+
+impl Defaults {
+    fn of_class(name: &str) -> Option<Self> {
+        let classes = [
+            ("Bit", Self::Clip),
+            ("CLIP", Self::Clip),
+            ("ConvNext", Self::ConvNext),
+            ("Detr", Self::Detr),
+            ("Siglip", Self::Siglip),
+            ("ViT", Self::Vit),
+        ];
+        classes.into_iter().find(|(start, _)| name.starts_with(start)).map(|(_, defaults)| defaults)
+    }
+
+    fn settings(self) -> Value {
+        match self {
+            Self::Clip => json!({
+                "size": 224, "default_to_square": false, "do_center_crop": true, "crop_size": 224,
+                "image_mean": [0.48145466, 0.4578275, 0.40821073], "image_std": [0.26862954, 0.26130258, 0.27577711],
+            }),
+            Self::ConvNext => {
+                json!({"size": 384, "default_to_square": false, "crop_pct": 0.875, "image_mean": 0.5, "image_std": 0.5})
+            }
+            Self::Detr => json!({
+                "size": 800, "max_size": 1333, "default_to_square": false, "resample": 2,
+                "image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225],
+            }),
+            Self::Siglip => json!({"size": 224, "default_to_square": true, "image_mean": 0.5, "image_std": 0.5}),
+            Self::Vit => {
+                json!({"size": 224, "default_to_square": true, "resample": 2, "image_mean": 0.5, "image_std": 0.5})
+            }
+        }
+    }
+}
+
 #[derive(Deserialize)]
 struct Settings {
     do_resize: Option<bool>,
     size: Dimensions,
     default_to_square: bool,
     resample: Option<u8>,
-    do_center_crop: bool,
+    max_size: Option<u32>,
+    crop_pct: Option<f64>,
+    do_center_crop: Option<bool>,
     crop_size: Option<Dimensions>,
     do_rescale: Option<bool>,
     rescale_factor: Option<f32>,
@@ -28,26 +74,23 @@ struct Settings {
 }
 
 #[derive(Clone, Copy, Deserialize)]
-#[serde(untagged, expecting = "it must be a number, `height` with `width`, or `shortest_edge` alone")]
+#[serde(untagged, expecting = "it must be a number, `height` with `width`, or `shortest_edge`")]
 enum Dimensions {
     Side(u32),
-    Exact {
-        height: u32,
-        width: u32,
-    },
+    Exact { height: u32, width: u32 },
     Pair(u32, u32),
-    Shortest {
-        shortest_edge: u32,
-        #[serde(default, rename = "longest_edge")]
-        _no_longest_edge: (),
-    },
+    Shortest { shortest_edge: u32, longest_edge: Option<u32> },
 }
 
 impl Dimensions {
-    fn resize(self, square: bool) -> Resize {
+    fn resize(self, square: bool, longest: Option<u32>) -> Resize {
+        let bounded = |shortest, longest: Option<u32>| {
+            longest.map_or(Resize::ShortestSide(shortest), |longest| Resize::Within { shortest, longest })
+        };
         match self {
             Self::Side(side) if square => Resize::Exact(Size { width: side, height: side }),
-            Self::Side(side) | Self::Shortest { shortest_edge: side, .. } => Resize::ShortestSide(side),
+            Self::Side(side) => bounded(side, longest),
+            Self::Shortest { shortest_edge, longest_edge } => bounded(shortest_edge, longest_edge),
             Self::Exact { height, width } | Self::Pair(height, width) => Resize::Exact(Size { width, height }),
         }
     }
@@ -69,13 +112,8 @@ impl From<PerChannel> for [f32; 3] {
     }
 }
 
-/// The processor for an encoder of pictures with side `image_size`, and the file that describes it.
-pub(crate) fn read(
-    files: &ModelFiles,
-    defaults: Value,
-    image_size: usize,
-    patch_size: usize,
-) -> Result<(ImageProcessor, PathBuf)> {
+/// The processor, and the file that describes it.
+pub(crate) fn read(files: &ModelFiles, defaults: Defaults) -> Result<(ImageProcessor, PathBuf)> {
     let mut path = files.get_any(&["processor_config.json", OWN_FILE])?;
     let given = match read_json::<Map<String, Value>>(&path)?.remove("image_processor") {
         Some(nested) => nested,
@@ -84,32 +122,40 @@ pub(crate) fn read(
             read_json(&path)?
         }
     };
-    let settings: Settings = with_defaults(&path, defaults, &given)?;
-    let processor = settings.config().map_err(Error::settings(&path))?.init().map_err(Error::settings(&path))?;
-    let Size { width, height } = processor.size();
-    if [width, height].iter().any(|&side| side as usize / patch_size != image_size / patch_size) {
-        let problem =
-            format!("it gives pictures of {width}×{height}, but config.json has an `image_size` of {image_size}");
-        return Err(Error::settings(&path)(problem));
-    }
-    Ok((processor, path))
+    let class = given["image_processor_type"].as_str().or(given["feature_extractor_type"].as_str());
+    let defaults = class.and_then(Defaults::of_class).unwrap_or(defaults);
+    let settings: Settings = with_defaults(&path, defaults.settings(), &given)?;
+    Ok((settings.config().map_err(Error::settings(&path))?.init().map_err(Error::settings(&path))?, path))
 }
 
 impl Settings {
+    fn geometry(&self) -> Result<(Resize, Option<Size>), &'static str> {
+        /// From this side up, ConvNeXt's processor scales a picture whole.
+        const UNCROPPED: u32 = 384;
+
+        let resize = self.size.resize(self.default_to_square, self.max_size);
+        let crop = self.crop_size.filter(|_| self.do_center_crop == Some(true)).map(|crop| crop.resize(true, None));
+        match (resize, self.crop_pct, crop) {
+            (Resize::ShortestSide(side), Some(share), None) => {
+                let square = Size { width: side, height: side };
+                let scaled = Resize::ShortestSide((f64::from(side) / share) as u32);
+                Ok(if side < UNCROPPED { (scaled, Some(square)) } else { (Resize::Exact(square), None) })
+            }
+            (_, _, Some(Resize::Exact(crop))) => Ok((resize, Some(crop))),
+            (Resize::Exact(_) | Resize::Within { .. }, _, None) => Ok((resize, None)),
+            _ => Err("`size` or `crop_size` must fix both sides"),
+        }
+    }
+
     fn config(self) -> Result<ImageProcessorConfig, &'static str> {
         // Indexed by Pillow's numbers.
         const FILTERS: [Filter; 6] =
             [Filter::Nearest, Filter::Lanczos, Filter::Bilinear, Filter::Bicubic, Filter::Box, Filter::Hamming];
 
         if self.do_resize == Some(false) {
-            return Err("`do_resize` must be true, since the model takes pictures of one size");
+            return Err("`do_resize` must be true");
         }
-        let resize = self.size.resize(self.default_to_square);
-        let Resize::Exact(crop) =
-            self.crop_size.filter(|_| self.do_center_crop).map_or(resize, |crop| crop.resize(true))
-        else {
-            return Err("`size` or `crop_size` must fix both sides, since the model takes pictures of one size");
-        };
+        let (resize, crop) = self.geometry()?;
         let filter = self.resample.map_or(Some(&Filter::Bicubic), |number| FILTERS.get(usize::from(number)));
         let (mean, deviation) = match self.do_normalize {
             Some(false) => ([0.0; 3], [1.0; 3]),

@@ -1,8 +1,11 @@
-//! Pretrained models in transformers' format, from the Hugging Face Hub or a folder.
+//! Pretrained models in transformers' format, from the Hugging Face Hub or a folder; and composed
+//! models as files.
 //!
 //! This is the only crate that knows a Hugging Face name. A family here is a config, a key map and
 //! an assembly of shared parts.
 
+mod backbones;
+mod composed;
 mod error;
 mod families;
 mod files;
@@ -12,6 +15,8 @@ mod pretrained;
 mod settings;
 mod weights;
 
+pub use backbones::{DetectorProcessor, FromPretrained};
+pub use composed::{Registry, Save};
 pub use error::{Error, Result};
 pub use files::ModelFiles;
 pub use hub::{Download, Hub};

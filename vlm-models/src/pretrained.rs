@@ -4,18 +4,17 @@ use std::path::{Path, PathBuf};
 use burn::module::Module;
 use burn::tensor::Device;
 use vlm_core::{Init, Precision};
-use vlm_data::files::folder_of;
 use vlm_data::picture::ImageProcessor;
 use vlm_data::text::TextProcessor;
 use vlm_encoders::{PatchEncoder, TextTransformer};
-use vlm_fusion::DualEncoder;
+use vlm_fusion::TwoTowers;
 
-use crate::families::{ModelConfig, Tokenization};
+use crate::families::{ModelConfig, Tokenization, VisionConfig};
 use crate::weights::{self, Bindings, Checkpoint, KeyMap};
 use crate::{Error, ModelFiles, Result, image_settings};
 
 /// The network of every CLIP and SigLIP model.
-pub type Network = DualEncoder<PatchEncoder, TextTransformer>;
+pub type Network = TwoTowers<PatchEncoder, TextTransformer>;
 
 /// Which towers to load. One alone takes less time and memory, and needs none of the other's files.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -69,7 +68,8 @@ impl Pretrained {
         let (mut images, mut texts) = (None, None);
         if let Some(vision) = vision {
             let defaults = config.family.defaults().image_processor;
-            let (processor, path) = image_settings::read(files, defaults, vision.image_size.0, vision.patch_size.0)?;
+            let (processor, path) = image_settings::read(files, defaults)?;
+            check_picture_size(&processor, vision).map_err(Error::settings(&path))?;
             companions.push(path);
             images = Some(processor);
         }
@@ -132,28 +132,30 @@ impl Pretrained {
     ///
     /// If a tower was left out, the weights were rounded to bf16, the folder holds something, or a write fails.
     pub fn save(&self, folder: &Path) -> Result<()> {
-        let companions =
-            self.companions.as_ref().ok_or(Error::Save("a tower was left out; load it with `Towers::All`"))?;
-        if self.precision != Precision::F32 {
-            return Err(Error::Save("its weights were rounded; load it with `Precision::F32`"));
-        }
-        if folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
-            return Err(Error::content(folder, "is not empty; save the model to a new folder"));
-        }
-        let failed = vlm_data::Error::writing(folder);
-        let parent = folder_of(folder);
-        let scratch = fs::create_dir_all(parent).and_then(|()| tempfile::tempdir_in(parent)).map_err(&failed)?;
-        for path in companions {
-            let content = fs::read(path).map_err(vlm_data::Error::reading(path))?;
-            fs::write(scratch.path().join(path.file_name().unwrap_or_default()), content).map_err(&failed)?;
-        }
-        let weights_path = scratch.path().join("model.safetensors");
-        weights::save(&self.network, &self.bindings, &weights_path)?;
-        // safetensors makes its file private, which a service under another account could not read.
-        let usual = scratch.path().join("config.json").metadata();
-        usual.and_then(|usual| fs::set_permissions(weights_path, usual.permissions())).map_err(&failed)?;
-        Ok(fs::rename(scratch.path(), folder).map_err(failed)?)
+        let left_out = || Error::Save("a tower was left out; load it with `Towers::All`".into());
+        let companions = self.companions.as_ref().ok_or_else(left_out)?.iter().map(|path| {
+            Ok((path.file_name().unwrap_or_default(), fs::read(path).map_err(vlm_data::Error::reading(path))?))
+        });
+        weights::save(&self.network, Some(&self.bindings), &companions.collect::<Result<Vec<_>>>()?, folder)
     }
+
+    pub(crate) fn into_vision(self) -> (PatchEncoder, ImageProcessor) {
+        self.network.vision().map(|tower| tower.encoder().clone()).zip(self.images).expect("the tower was asked for")
+    }
+
+    pub(crate) fn into_text(self) -> (TextTransformer, TextProcessor) {
+        self.network.text().map(|tower| tower.encoder().clone()).zip(self.texts).expect("the tower was asked for")
+    }
+}
+
+/// Other sizes would run, with interpolated positions, and not give the model's vectors.
+fn check_picture_size(processor: &ImageProcessor, config: &VisionConfig) -> Result<(), String> {
+    let (image_size, patch_size) = (config.image_size.0, config.patch_size.0);
+    let size = processor.size().ok_or("`size` or `crop_size` must fix both sides")?;
+    if [size.width, size.height].iter().all(|&side| side as usize / patch_size == image_size / patch_size) {
+        return Ok(());
+    }
+    Err(format!("it gives pictures of {size}, but config.json has an `image_size` of {image_size}"))
 }
 
 /// Drops the tower that is not wanted, and lets its tensors go unused. Gives whether there was none to drop.
@@ -171,5 +173,5 @@ fn assemble(config: &ModelConfig, device: &Device) -> vlm_core::Result<Network> 
     let (family, init) = (config.family, &mut Init::new(device, 0));
     let vision = config.vision.as_ref().map(|vision| family.vision_tower(vision, init)).transpose()?;
     let text = config.text.as_ref().map(|text| family.text_tower(text, init)).transpose()?;
-    DualEncoder::new(vision, text, family.similarity(init))
+    TwoTowers::new(vision, text, family.similarity(init))
 }

@@ -8,6 +8,15 @@ pub enum Error {
     /// A picture, text or other file cannot be used.
     #[error(transparent)]
     Data(#[from] vlm_data::Error),
+    /// Parts do not fit together, or a batch does not fit them.
+    #[error(transparent)]
+    Core(#[from] vlm_core::Error),
+    /// Training stopped.
+    #[error(transparent)]
+    Train(#[from] vlm_train::Error),
+    /// A part fails a [`check`](crate::check).
+    #[error("{0}")]
+    Check(String),
     /// The model failed on the batch that held this input.
     #[error("the model cannot run: {0}")]
     Run(String),
@@ -24,9 +33,3 @@ pub enum Error {
 
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
-
-impl From<vlm_core::Error> for Error {
-    fn from(error: vlm_core::Error) -> Self {
-        Self::Run(error.to_string())
-    }
-}

@@ -11,10 +11,13 @@
 //! # Ok::<(), vlm::Error>(())
 //! ```
 //!
-//! The parts that models are built from are in [`core`], [`encoders`] and [`fusion`].
+//! [`Detector`] finds objects. To build and train a model of your own, see [`compose`], and [`check`] for its tests.
 
 pub mod bench;
+pub mod check;
 mod classifier;
+pub mod compose;
+mod detector;
 mod embedder;
 mod embedding;
 mod error;
@@ -24,6 +27,7 @@ mod stream;
 mod workers;
 
 pub use classifier::{Classifier, DEFAULT_PROMPT, Prediction};
+pub use detector::{Detection, Detections, Detector};
 pub use embedder::Embedder;
 pub use embedding::{Embedding, Hit};
 pub use error::{Error, Result};
@@ -33,7 +37,7 @@ pub use vlm_data::picture::ImageSource;
 pub use vlm_models::{Download, Hub, Towers};
 pub use {
     burn, image, vlm_core as core, vlm_data as data, vlm_encoders as encoders, vlm_fusion as fusion,
-    vlm_models as models,
+    vlm_models as models, vlm_objectives as objectives, vlm_train as train,
 };
 
 /// The model that the `vlm` command uses unless told otherwise.

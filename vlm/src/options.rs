@@ -1,20 +1,21 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use burn::module::Module;
 use burn::tensor::Device;
-use vlm_models::{ModelFiles, Pretrained};
+use vlm_models::{FromPretrained, ModelFiles, Pretrained};
 
 use crate::workers::Workers;
-use crate::{Download, Embedder, Hub, Precision, Result, Towers};
+use crate::{Detector, Download, Embedder, Hub, Precision, Result, Towers};
 
-/// How an [`Embedder`] is loaded. Start from [`Embedder::options`].
+/// How an [`Embedder`] or a [`Detector`] is loaded. Start from [`Embedder::options`].
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct LoadOptions {
     towers: Towers,
-    precision: Precision,
+    pub(crate) precision: Precision,
     threads: usize,
-    device: Device,
+    pub(crate) device: Device,
     hub: Hub,
 }
 
@@ -76,5 +77,21 @@ impl LoadOptions {
         let model = Pretrained::load(&files, self.towers, &self.device)?;
         let model = workers.run(|| model.pack(self.precision));
         Ok(Embedder::new(model, workers, self.device.clone()))
+    }
+
+    /// Loads `model`, as [`Detector::load`] does.
+    ///
+    /// # Errors
+    ///
+    /// As [`Embedder::load`].
+    pub fn load_detector(&self, model: impl AsRef<Path>) -> Result<Detector> {
+        let (model, workers) = self.load_packed(model.as_ref())?;
+        Ok(Detector::new(model, workers, self.device.clone()))
+    }
+
+    pub(crate) fn load_packed<M: FromPretrained + Module>(&self, model: &Path) -> Result<((M, M::Processor), Workers)> {
+        let workers = Workers::new(self.threads)?;
+        let (module, processor) = M::from_files(&ModelFiles::open(model, &self.hub)?, &self.device)?;
+        Ok(((workers.run(|| vlm_core::pack(module, self.precision)), processor), workers))
     }
 }

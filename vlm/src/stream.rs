@@ -2,6 +2,7 @@
 
 use burn::tensor::{Device, Tensor};
 use rayon::prelude::*;
+use vlm_core::Visual;
 use vlm_data::picture::{ImageProcessor, Pixels};
 use vlm_data::text::{TextProcessor, TokenIds};
 use vlm_encoders::{PatchEncoder, TextTransformer};
@@ -60,7 +61,7 @@ impl Pipeline for Images<'_> {
     }
 
     fn forward(&self, batch: &[Pixels], device: &Device) -> vlm_core::Result<Tensor<2>> {
-        self.1.embed_visual(&self.0.batch(batch, device))
+        self.1.embed_visual(&Visual::Pixels(Pixels::stack(batch, device)?))
     }
 }
 
@@ -82,8 +83,8 @@ impl Pipeline for Texts<'_> {
         prepared.truncated
     }
 
-    fn forward(&self, batch: &[TokenIds], device: &Device) -> vlm_core::Result<Tensor<2>> {
-        self.1.embed_text(&self.0.batch(batch, device)?)
+    fn forward(&self, batch: &[TokenIds], _: &Device) -> vlm_core::Result<Tensor<2>> {
+        self.1.embed_text(&TokenIds::stack(batch)?)
     }
 }
 

@@ -3,11 +3,11 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use serde_json::json;
-use vlm::{Towers, bench};
+use vlm::{Precision, Towers, bench};
 
 use crate::common::{Common, count};
 
-/// Time the model's towers on this machine, without decoding or tokenizing
+/// Time a model on this machine, without decoding or tokenizing
 #[derive(Args)]
 #[command(after_help = "Example: vlm bench image text --batch 1,16")]
 pub struct Bench {
@@ -29,35 +29,67 @@ pub struct Bench {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Case {
+    /// A dual encoder's tower for pictures
     Image,
+    /// A dual encoder's tower for texts
     Text,
+    /// A ViT, DINOv2, ResNet, DETR or BERT, named by --model
+    Encoder,
 }
 
 impl Bench {
     pub fn run(&self, out: &mut impl Write) -> anyhow::Result<()> {
+        let (callers, duration) = (self.callers, Duration::from_secs(self.seconds));
         for case in &self.cases {
             let (name, case, tower) = match case {
                 Case::Image => ("image", bench::Case::Image, Towers::Image),
                 Case::Text => ("text", bench::Case::Text, Towers::Text),
+                Case::Encoder => {
+                    let model = bench::Encoder::load(&self.common.model, self.common.options())?;
+                    self.print(
+                        "encoder",
+                        model.precision(),
+                        model.threads(),
+                        |batch| model.time(batch, callers, duration),
+                        out,
+                    )?;
+                    continue;
+                }
             };
             let model = self.common.load(tower)?;
-            let (device, isa) = (self.common.device_name(), vlm::core::ops::instruction_set());
-            let (precision, threads, callers) = (model.precision().to_string(), model.threads(), self.callers);
-            for &batch in &self.batch {
-                let rate =
-                    bench::Bench { case, batch, callers, duration: Duration::from_secs(self.seconds) }.run(&model)?;
-                if self.common.json {
-                    let line = json!({
-                        "case": name, "device": device, "precision": precision, "batch": batch,
-                        "isa": isa, "threads": threads, "callers": callers, "per_s": (rate * 100.0).round() / 100.0,
-                    });
-                    writeln!(out, "{line}")?;
-                } else {
-                    writeln!(
-                        out,
-                        "{name:5}  {device} ({isa})  {precision}  threads {threads}  callers {callers}  batch {batch:<3} {rate:8.1} a second"
-                    )?;
-                }
+            self.print(
+                name,
+                model.precision(),
+                model.threads(),
+                |batch| bench::Bench { case, batch, callers, duration }.run(&model),
+                out,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn print(
+        &self,
+        name: &str,
+        precision: Precision,
+        threads: usize,
+        time: impl Fn(usize) -> vlm::Result<f64>,
+        out: &mut impl Write,
+    ) -> anyhow::Result<()> {
+        let (device, isa, callers) = (self.common.device_name(), vlm::core::ops::instruction_set(), self.callers);
+        for &batch in &self.batch {
+            let rate = time(batch)?;
+            if self.common.json {
+                let line = json!({
+                    "case": name, "device": device, "precision": precision.to_string(), "batch": batch,
+                    "isa": isa, "threads": threads, "callers": callers, "per_s": (rate * 100.0).round() / 100.0,
+                });
+                writeln!(out, "{line}")?;
+            } else {
+                writeln!(
+                    out,
+                    "{name:5}  {device} ({isa})  {precision}  threads {threads}  callers {callers}  batch {batch:<3} {rate:8.1} a second"
+                )?;
             }
         }
         Ok(())

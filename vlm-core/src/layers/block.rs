@@ -5,7 +5,7 @@ use burn::tensor::Tensor;
 use super::{Attention, FeedForward, Norm, NormPlacement, Residual};
 use crate::ops::Activation;
 use crate::tokens::take;
-use crate::{Error, Init, Mask, Result, Tokens};
+use crate::{Error, Init, Mask, Result, Tokens, Trace};
 
 /// The settings of a [`Block`].
 #[derive(Config, Debug)]
@@ -19,6 +19,14 @@ pub struct BlockConfig {
     /// The feed-forward network's activation.
     #[config(default = "Activation::Gelu")]
     pub activation: Activation,
+    /// Whether the feed-forward network has a gate.
+    #[config(default = false)]
+    pub gated: bool,
+    /// Whether the projections to queries, keys and values have biases.
+    #[config(default = true)]
+    pub query_key_value_bias: bool,
+    /// The start of a learned factor on each channel of each sublayer's output, if there is one.
+    pub layer_scale: Option<f32>,
     /// Whether norms come before their sublayers or after them.
     #[config(default = "NormPlacement::Pre")]
     pub norm_placement: NormPlacement,
@@ -34,18 +42,11 @@ impl BlockConfig {
     ///
     /// # Errors
     ///
-    /// If a size is zero, the heads do not divide the width, or the epsilon is negative.
+    /// If a size or the epsilon is out of range, or the heads do not divide the width.
     pub fn init(&self, init: &mut Init) -> Result<Block> {
-        if !(0.0..=1.0).contains(&self.norm_epsilon) {
-            return Err(Error::Config { field: "norm_epsilon", problem: "must be between 0 and 1".into() });
-        }
-        let mut attention = |source_width| {
-            let attention = Attention::new(self.width, source_width, self.heads, init)?;
-            Ok(self.residual(attention, init))
-        };
         Ok(Block {
-            attention: attention(self.width)?,
-            cross_attention: self.memory_width.map(attention).transpose()?,
+            attention: self.attention(self.width, init)?,
+            cross_attention: self.memory_width.map(|width| self.attention(width, init)).transpose()?,
             feed_forward: self.feed_forward(init)?,
         })
     }
@@ -55,8 +56,18 @@ impl BlockConfig {
         Norm::new(self.width, self.norm_epsilon, init)
     }
 
+    /// An attention sublayer like the block's own, which reads vectors of `source_width`.
+    ///
+    /// # Errors
+    ///
+    /// As [`init`](Self::init).
+    pub fn attention(&self, source_width: usize, init: &mut Init) -> Result<Residual<Attention>> {
+        Error::check_range("norm_epsilon", self.norm_epsilon, 0.0..=1.0)?;
+        Ok(self.residual(Attention::new(self, source_width, init)?, init))
+    }
+
     pub(super) fn feed_forward(&self, init: &mut Init) -> Result<Residual<FeedForward>> {
-        Ok(self.residual(FeedForward::new(self.width, self.hidden_width, self.activation, init)?, init))
+        Ok(self.residual(FeedForward::new(self, init)?, init))
     }
 
     fn residual<S>(&self, sublayer: S, init: &Init) -> Residual<S> {
@@ -69,22 +80,29 @@ impl BlockConfig {
 pub struct Context<'a> {
     mask: &'a Mask,
     memory: Option<&'a Tokens>,
+    positions: Option<&'a Tensor<3>>,
+    memory_positions: Option<&'a Tensor<3>>,
     read: Option<&'a [usize]>,
 }
 
 impl<'a> Context<'a> {
     /// Self-attention under `mask`.
     pub fn new(mask: &'a Mask) -> Self {
-        Self { mask, memory: None, read: None }
+        Self { mask, memory: None, positions: None, memory_positions: None, read: None }
     }
 
-    /// The sequence that cross-attention reads. Without one, cross-attention is passed over.
+    /// The sequence whose [`readable`](Tokens::readable) tokens cross-attention reads. Without one, it is passed over.
     pub fn with_memory(self, memory: Option<&'a Tokens>) -> Self {
         Self { memory, ..self }
     }
 
+    /// Vectors of shape `[1, length, width]` that are added to queries and keys, and never to values.
+    pub fn with_positions(self, own: &'a Tensor<3>, memory: Option<&'a Tensor<3>>) -> Self {
+        Self { positions: Some(own), memory_positions: memory, ..self }
+    }
+
     /// Computes only position `read[row]` of each row, so that the output has length 1.
-    pub fn with_read(self, read: Option<&'a [usize]>) -> Self {
+    pub(super) fn with_read(self, read: Option<&'a [usize]>) -> Self {
         Self { read, ..self }
     }
 }
@@ -100,18 +118,23 @@ pub struct Block {
 impl Block {
     /// Transforms `[batch, length, width]`.
     pub fn forward(&self, x: Tensor<3>, context: &Context) -> Tensor<3> {
-        let mut x = self.attention.forward(x, |attention, x, skip| match context.read {
-            None => attention.forward(x.clone(), x, context.mask, Some(skip)),
-            Some(read) => {
-                let mask = context.mask.for_positions(read, x.dims()[1]);
-                attention.forward(take(x.clone(), read), x, &mask, Some(take(skip, read)))
-            }
+        let placed = |x: Tensor<3>, positions: Option<&Tensor<3>>| positions.cloned().into_iter().fold(x, Tensor::add);
+        let mut x = self.attention.forward(x, |attention, x, skip| {
+            let keys = placed(x.clone(), context.positions);
+            let Some(read) = context.read else {
+                return attention.forward([keys.clone(), keys, x], context.mask, Some(skip));
+            };
+            let mask = context.mask.for_positions(read, x.dims()[1]);
+            attention.forward([take(keys.clone(), read), keys, x], &mask, Some(take(skip, read)))
         });
         if let (Some(cross_attention), Some(memory)) = (&self.cross_attention, context.memory) {
-            let mask = memory.mask().padding_only();
-            x = cross_attention
-                .forward(x, |attention, x, skip| attention.forward(x, memory.values(), &mask, Some(skip)));
+            let (keys, mask) = (placed(memory.values(), context.memory_positions), Mask::showing(memory.readable()));
+            x = cross_attention.forward(x, |attention, x, skip| {
+                attention.forward([placed(x, context.positions), keys, memory.values()], &mask, Some(skip))
+            });
         }
-        self.feed_forward.forward(x, |feed_forward, x, skip| feed_forward.forward(x, Some(skip)))
+        let x = self.feed_forward.forward(x, |feed_forward, x, skip| feed_forward.forward(x, Some(skip)));
+        Trace::record(|trace| trace.hidden_states.push(x.clone()));
+        x
     }
 }

@@ -1,13 +1,15 @@
 use burn::module::Module;
 use burn::tensor::Tensor;
 
-use super::{Linear, LinearConfig};
+use super::{BlockConfig, Linear, LinearConfig};
 use crate::ops::{self, Activation};
 use crate::{Error, Init, Result};
 
-/// Two linear maps around an activation, applied to each position.
+/// Two linear maps around an activation, applied to each position. With a gate, the activation
+/// is the gate's, and multiplies the first map's output.
 #[derive(Module, Debug)]
 pub struct FeedForward {
+    gate: Option<Linear>,
     up: Linear,
     down: Linear,
     #[module(skip)]
@@ -15,22 +17,31 @@ pub struct FeedForward {
 }
 
 impl FeedForward {
-    /// A network from `width` through `hidden_width` and back.
+    /// The network of a block with these settings.
     ///
     /// # Errors
     ///
-    /// If a size is zero.
-    pub fn new(width: usize, hidden_width: usize, activation: Activation, init: &mut Init) -> Result<Self> {
-        Error::unless_positive(&[("width", width), ("hidden_width", hidden_width)])?;
+    /// If a size is out of range.
+    pub fn new(config: &BlockConfig, init: &mut Init) -> Result<Self> {
+        let &BlockConfig { width, hidden_width, activation, .. } = config;
+        Error::check_sizes(&[("width", width), ("hidden_width", hidden_width)])?;
+        let up = LinearConfig::new(width, hidden_width);
         Ok(Self {
-            up: LinearConfig::new(width, hidden_width).init(init),
-            down: LinearConfig::new(hidden_width, width).init(init),
+            gate: config.gated.then(|| up.init(init)),
+            up: up.init(init),
+            down: LinearConfig::new(hidden_width, width).with_gain(config.layer_scale).init(init),
             activation,
         })
     }
 
     /// Transforms `x` and adds `residual`; all are `[batch, length, width]`.
     pub fn forward(&self, x: Tensor<3>, residual: Option<Tensor<3>>) -> Tensor<3> {
-        ops::linear(x, &[self.up.fused(Some(self.activation), None), self.down.fused(None, residual)])
+        let (activation, down) = (Some(self.activation), self.down.fused(None, residual));
+        match &self.gate {
+            None => ops::linear(x, &[self.up.fused(activation, None), down]),
+            Some(gate) => {
+                ops::linear(ops::linear(x.clone(), &[gate.fused(activation, None)]) * self.up.forward(x), &[down])
+            }
+        }
     }
 }

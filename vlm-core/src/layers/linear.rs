@@ -15,6 +15,8 @@ pub struct LinearConfig {
     /// Whether a bias is added.
     #[config(default = true)]
     pub bias: bool,
+    /// The start of a learned factor on each output, if there is one.
+    pub gain: Option<f32>,
 }
 
 impl LinearConfig {
@@ -24,7 +26,13 @@ impl LinearConfig {
         Linear {
             weight: init.random([self.outputs, self.inputs], deviation).into(),
             bias: self.bias.then(|| init.constant([self.outputs], 0.0)),
+            gain: self.gain.map(|gain| init.constant([self.outputs], gain)),
         }
+    }
+
+    /// Creates the layer, unless the inputs have the outputs' width already.
+    pub fn init_if_widths_differ(&self, init: &mut Init) -> Option<Linear> {
+        (self.inputs != self.outputs).then(|| self.init(init))
     }
 }
 
@@ -33,6 +41,7 @@ impl LinearConfig {
 pub struct Linear {
     weight: Weight,
     bias: Option<Param<Tensor<1>>>,
+    gain: Option<Param<Tensor<1>>>,
 }
 
 impl Linear {
@@ -41,13 +50,15 @@ impl Linear {
         self.weight.precision()
     }
 
-    /// `[batch, length, inputs]` to `[batch, length, outputs]`.
-    pub fn forward(&self, x: Tensor<3>) -> Tensor<3> {
-        ops::linear(x, &[self.fused(None, None)])
+    /// `[…, inputs]` to `[…, outputs]`.
+    pub fn forward<const D: usize>(&self, x: Tensor<D>) -> Tensor<D> {
+        ops::as_rows(x, |x| ops::linear(x, &[self.fused(None, None)]))
     }
 
     /// This layer, then the activation, then the sum with `residual`, as [`ops::linear`] takes them.
     pub fn fused(&self, activation: Option<Activation>, residual: Option<Tensor<3>>) -> (&Weight, Epilogue) {
-        (&self.weight, Epilogue { bias: self.bias.as_ref().map(Param::val), activation, residual })
+        let gain = self.gain.as_ref().map(Param::val);
+        let bias = self.bias.as_ref().map(|bias| gain.clone().into_iter().fold(bias.val(), Tensor::mul));
+        (&self.weight, Epilogue { gain, bias, activation, residual, closing: None })
     }
 }

@@ -4,18 +4,22 @@
 
 mod attention;
 mod block;
+mod convolution;
 mod feed_forward;
 mod linear;
 mod norm;
 mod pooling;
 mod residual;
+mod similarity;
 mod transformer;
 
 pub use attention::Attention;
 pub use block::{Block, BlockConfig, Context};
+pub use convolution::Convolution;
 pub use feed_forward::FeedForward;
 pub use linear::{Linear, LinearConfig};
 pub use norm::Norm;
 pub use pooling::{Pooling, PoolingConfig};
 pub use residual::{NormPlacement, Residual};
+pub use similarity::Similarity;
 pub use transformer::{Transformer, TransformerConfig};

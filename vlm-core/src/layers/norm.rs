@@ -17,8 +17,8 @@ impl Norm {
         Self { weight: init.constant([width], 1.0), bias: init.constant([width], 0.0), epsilon }
     }
 
-    /// Normalises each vector of `[batch, length, width]`.
-    pub fn forward(&self, x: Tensor<3>) -> Tensor<3> {
-        ops::layer_norm(x, self.weight.val(), self.bias.val(), self.epsilon)
+    /// Normalises each vector of `[…, width]`.
+    pub fn forward<const D: usize>(&self, x: Tensor<D>) -> Tensor<D> {
+        ops::as_rows(x, |x| ops::layer_norm(x, self.weight.val(), self.bias.val(), self.epsilon))
     }
 }

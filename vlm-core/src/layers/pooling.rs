@@ -1,9 +1,9 @@
 use burn::config::Config;
 use burn::module::{Module, Param};
-use burn::tensor::{Bool, Tensor, TensorData};
+use burn::tensor::Tensor;
 
 use super::{Attention, BlockConfig, FeedForward, Residual};
-use crate::{Init, Position, Result, Tokens};
+use crate::{Error, Init, Mask, Position, Result, Tokens};
 
 /// The ways to reduce a sequence to one vector.
 #[derive(Config, Debug)]
@@ -19,16 +19,20 @@ pub enum PoolingConfig {
 }
 
 impl PoolingConfig {
-    /// Creates the module.
+    /// Creates the module, for tokens of `width`.
     ///
     /// # Errors
     ///
-    /// If attention's settings are invalid.
-    pub fn init(&self, init: &mut Init) -> Result<Pooling> {
+    /// If attention's settings are invalid, or are for another width.
+    pub fn init(&self, width: usize, init: &mut Init) -> Result<Pooling> {
         let (position, probe) = match self {
             Self::ClassToken => (Some(Position::First), None),
             Self::EndToken => (Some(Position::Last), None),
             Self::Mean => (None, None),
+            Self::Attention(config) if config.width != width => {
+                let problem = format!("has width {}, and must have the encoder's, {width}", config.width);
+                return Err(Error::Config { field: "pooling", problem });
+            }
             Self::Attention(config) => (None, Some(Probe::new(config, init)?)),
         };
         Ok(Pooling { position, probe })
@@ -52,23 +56,12 @@ impl Pooling {
     /// `[batch, length, width]` to `[batch, 1, width]`.
     pub fn forward(&self, tokens: &Tokens) -> Tensor<3> {
         match (self.position, &self.probe) {
-            (Some(position), _) => tokens.select(position).values(),
+            // A row of regions may have no real token, and must not then depend on its padding.
+            (Some(position), _) => tokens.select(position).mean().unsqueeze_dim(1),
             (None, Some(probe)) => probe.forward(tokens),
-            (None, None) => mean(tokens),
+            (None, None) => tokens.mean().unsqueeze_dim(1),
         }
     }
-}
-
-fn mean(tokens: &Tokens) -> Tensor<3> {
-    let values = tokens.values();
-    let Some(padding) = &tokens.mask().padding else {
-        return values.mean_dim(1);
-    };
-    let [batch, length] = padding.dims();
-    let keep =
-        Tensor::<3, Bool>::from_data(TensorData::new(padding.keep().to_vec(), [batch, length, 1]), &values.device());
-    let count = keep.clone().float().sum_dim(1).clamp_min(1.0);
-    values.mask_fill(keep.bool_not().expand(tokens.dims()), 0.0).sum_dim(1) / count
 }
 
 #[derive(Module, Debug)]
@@ -82,7 +75,7 @@ impl Probe {
     fn new(config: &BlockConfig, init: &mut Init) -> Result<Self> {
         Ok(Self {
             query: init.random([config.width], 0.02),
-            attention: Attention::new(config.width, config.width, config.heads, init)?,
+            attention: Attention::new(config, config.width, init)?,
             feed_forward: config.feed_forward(init)?,
         })
     }
@@ -90,7 +83,7 @@ impl Probe {
     fn forward(&self, tokens: &Tokens) -> Tensor<3> {
         let [batch, _, width] = tokens.dims();
         let query = self.query.val().reshape([1, 1, width]).expand([batch, 1, width]);
-        let x = self.attention.forward(query, tokens.values(), &tokens.mask().padding_only(), None);
+        let x = self.attention.forward([query, tokens.values(), tokens.values()], &Mask::showing(tokens.real()), None);
         self.feed_forward.forward(x, |feed_forward, x, skip| feed_forward.forward(x, Some(skip)))
     }
 }

@@ -28,13 +28,22 @@ impl<S> Residual<S> {
         Self { sublayer, norm, placement }
     }
 
+    /// What the sublayer would be given for `x`.
+    pub fn input(&self, x: Tensor<3>) -> Tensor<3> {
+        match self.placement {
+            NormPlacement::Pre => self.norm.forward(x),
+            NormPlacement::Post => x,
+        }
+    }
+
     /// Calls `apply(sublayer, input, skip)`, which must return the sublayer's output plus `skip`.
     ///
     /// The sum is left to the sublayer so that it can be fused into its last product.
     pub fn forward(&self, x: Tensor<3>, apply: impl FnOnce(&S, Tensor<3>, Tensor<3>) -> Tensor<3>) -> Tensor<3> {
+        let y = apply(&self.sublayer, self.input(x.clone()), x);
         match self.placement {
-            NormPlacement::Pre => apply(&self.sublayer, self.norm.forward(x.clone()), x),
-            NormPlacement::Post => self.norm.forward(apply(&self.sublayer, x.clone(), x)),
+            NormPlacement::Pre => y,
+            NormPlacement::Post => self.norm.forward(y),
         }
     }
 }

@@ -2,7 +2,7 @@ use burn::config::Config;
 use burn::module::Module;
 use burn::tensor::Tensor;
 
-use super::{Block, BlockConfig, Context, Norm};
+use super::{Block, BlockConfig, Context, Norm, NormPlacement};
 use crate::{Error, Init, Position, Result, Tokens};
 
 /// The settings of a [`Transformer`].
@@ -10,7 +10,7 @@ use crate::{Error, Init, Position, Result, Tokens};
 pub struct TransformerConfig {
     /// The settings that all blocks share.
     pub block: BlockConfig,
-    /// The number of blocks.
+    /// The number of blocks. With none, only the norms remain.
     pub depth: usize,
     /// Whether a norm comes before the first block.
     #[config(default = false)]
@@ -21,13 +21,35 @@ pub struct TransformerConfig {
 }
 
 impl TransformerConfig {
+    /// Pre-norm blocks whose feed-forward networks are four times as wide, with a norm after the last.
+    pub fn pre_norm(width: usize, heads: usize, depth: usize) -> Self {
+        Self::new(BlockConfig::new(width, heads, width.saturating_mul(4)), depth)
+    }
+
+    /// The same sizes as BERT arranges them: post-norm blocks, with a norm before the first.
+    pub fn post_norm(width: usize, heads: usize, depth: usize) -> Self {
+        let mut config = Self::pre_norm(width, heads, depth).with_input_norm(true).with_output_norm(false);
+        config.block.norm_placement = NormPlacement::Post;
+        config
+    }
+
+    /// Checks that there are at least `least` blocks, and no more than any real model has.
+    ///
+    /// # Errors
+    ///
+    /// If not.
+    pub fn check_depth(&self, least: usize) -> Result<()> {
+        Error::check_range("depth", self.depth, least..=1024)
+    }
+
     /// Creates the transformer.
     ///
     /// # Errors
     ///
-    /// If the depth is zero, or the block's settings are invalid.
+    /// If the depth is out of range, or the block's settings are invalid.
     pub fn init(&self, init: &mut Init) -> Result<Transformer> {
-        Error::unless_positive(&[("depth", self.depth)])?;
+        self.check_depth(0)?;
+        Error::check_sizes(&[("width", self.block.width)])?;
         Ok(Transformer {
             input_norm: self.input_norm.then(|| self.block.norm(init)),
             blocks: (0..self.depth).map(|_| self.block.init(init)).collect::<Result<_>>()?,
@@ -58,10 +80,18 @@ impl Transformer {
         tokens.map(|x| self.run(x, Context::new(&mask).with_memory(memory), None))
     }
 
+    /// Transforms `[batch, length, width]` in any context.
+    pub fn forward_in(&self, x: Tensor<3>, context: Context) -> Tensor<3> {
+        self.run(x, context, None)
+    }
+
     /// One token of each row of [`forward`](Self::forward); the last block computes no other.
     pub fn forward_position(&self, tokens: Tokens, memory: Option<&Tokens>, position: Position) -> Tokens {
         let context = Context::new(tokens.mask()).with_memory(memory);
-        Tokens::new(self.run(tokens.values(), context, Some(&tokens.indices(position))))
+        if self.blocks.is_empty() {
+            return self.forward(tokens.select(position), None);
+        }
+        tokens.at(self.run(tokens.values(), context, Some(&tokens.indices(position))))
     }
 
     fn run(&self, x: Tensor<3>, context: Context, read: Option<&[usize]>) -> Tensor<3> {

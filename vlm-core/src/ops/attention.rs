@@ -1,5 +1,5 @@
 use burn::tensor::ops::AttentionModuleOptions;
-use burn::tensor::{Tensor, module};
+use burn::tensor::{Tensor, activation, module};
 
 use super::cpu;
 use crate::{Mask, Precision, Visibility};
@@ -25,7 +25,6 @@ pub fn attention(
     }
     let [batch, queries, width] = query.dims();
     let [_, keys, _] = key.dims();
-    let split = |x: Tensor<3>, length| x.reshape([batch, length, heads, width / heads]).swap_dims(1, 2);
 
     // Without a dense mask, GPU backends can choose their flash kernel.
     let (hidden, is_causal) = match (&mask.padding, &mask.visibility) {
@@ -34,7 +33,21 @@ pub fn attention(
         _ => (Some(mask.hidden([batch, queries, keys], &query.device()).expand([batch, heads, queries, keys])), false),
     };
     let options = AttentionModuleOptions { is_causal, ..Default::default() };
-    module::attention(split(query, queries), split(key, keys), split(value, keys), hidden, None, options)
+    module::attention(split(query, heads), split(key, heads), split(value, heads), hidden, None, options)
         .swap_dims(1, 2)
         .reshape([batch, queries, width])
+}
+
+/// The weights that [`attention`] gives to the keys, `[batch, heads, queries, keys]`.
+pub fn attention_map(query: Tensor<3>, key: Tensor<3>, heads: usize, mask: &Mask) -> Tensor<4> {
+    let ([batch, queries, width], [_, keys, _]) = (query.dims(), key.dims());
+    let hidden = mask.hidden([batch, queries, keys], &query.device()).expand([batch, heads, queries, keys]);
+    let scores = split(query, heads).matmul(split(key, heads).transpose()) / ((width / heads) as f32).sqrt();
+    activation::softmax(scores.mask_fill(hidden.clone(), f32::MIN), 3).mask_fill(hidden, 0.0)
+}
+
+/// `[batch, length, width]` to `[batch, heads, length, width / heads]`.
+fn split(x: Tensor<3>, heads: usize) -> Tensor<4> {
+    let [batch, length, width] = x.dims();
+    x.reshape([batch, length, heads, width / heads]).swap_dims(1, 2)
 }

@@ -8,7 +8,7 @@ use std::ops::Deref;
 use burn::backend::Flex;
 use burn::backend::flex::FlexTensor;
 use burn::tensor::{AllocationProperty, Bytes, DType, Device, Tensor, TensorData};
-use vlm_kernels::{self as kernels, Buffer, Format, Isa, PackedMatrix};
+use vlm_kernels::{self as kernels, Buffer, Format, Isa, PackedMatrix, Patches, Window};
 
 use super::{Activation, Epilogue};
 use crate::{Mask, Precision, Visibility, Weight};
@@ -27,9 +27,25 @@ pub(crate) fn pack(weight: &Tensor<2>, format: Format) -> Option<PackedMatrix> {
 }
 
 pub(super) fn linear(x: &Tensor<3>, layers: &[(&Weight, Epilogue)]) -> Option<Tensor<3>> {
-    let (mut shape, precision) = (x.dims(), layers.first()?.0.precision());
+    let [batch, length, inputs] = x.dims();
+    products(x, [batch, 1, length, inputs], Window::POINT, layers)
+}
+
+pub(super) fn convolve(x: &Tensor<4>, window: Window, layers: &[(&Weight, Epilogue)]) -> Option<Tensor<3>> {
+    products(x, x.dims(), window, layers)
+}
+
+/// The layers over the patches of `x`, which is read as grids of the given sizes.
+fn products<const D: usize>(
+    x: &Tensor<D>,
+    dims @ [batch, rows, cols, channels]: [usize; 4],
+    window: Window,
+    layers: &[(&Weight, Epilogue)],
+) -> Option<Tensor<3>> {
+    let precision = layers.first()?.0.precision();
+    let mut shape = [batch, window.places(rows) * window.places(cols), window.size.pow(2) * channels];
     let mut held = Vec::new();
-    for (weight, Epilogue { bias, activation, residual }) in layers {
+    for (weight, epilogue @ Epilogue { gain, bias, residual, .. }) in layers {
         let matrix =
             weight.packed().filter(|matrix| matrix.dims()[1] == shape[2] && weight.precision() == precision)?;
         shape[2] = matrix.dims()[0];
@@ -37,17 +53,21 @@ pub(super) fn linear(x: &Tensor<3>, layers: &[(&Weight, Epilogue)]) -> Option<Te
         if residual.as_ref().is_some_and(|residual| residual.dims() != shape) {
             return None;
         }
-        held.push((
-            matrix,
-            Host::of_optional(bias.as_ref())?,
-            activation.map(kernel_activation),
-            Host::of_optional(residual.as_ref())?,
-        ));
+        let terms = [Host::of_optional(gain)?, Host::of_optional(bias)?, Host::of_optional(residual)?];
+        held.push((matrix, epilogue, terms));
     }
-    let layers = held.iter().map(|(matrix, bias, activation, residual)| {
-        (*matrix, kernels::Epilogue { bias: bias.as_deref(), activation: *activation, residual: residual.as_deref() })
+    let layers = held.iter().map(|(matrix, epilogue, terms)| {
+        let [gain, bias, residual] = terms.each_ref().map(Option::as_deref);
+        let [activation, closing] = [epilogue.activation, epilogue.closing].map(|it| it.map(kernel_activation));
+        (*matrix, kernels::Epilogue { gain, bias, activation, residual, closing })
     });
-    Some(tensor(kernels::linear_chain(&Host::of(x)?, &layers.collect::<Vec<_>>()), shape))
+    Some(tensor(kernels::convolve(Patches::new(&Host::of(x)?, dims, window), &layers.collect::<Vec<_>>()), shape))
+}
+
+pub(super) fn max_pool(x: &Tensor<4>, window: Window) -> Option<Tensor<4>> {
+    let [batch, rows, cols, channels] = x.dims();
+    let pooled = Patches::new(&Host::of(x)?, x.dims(), window).max_pool();
+    Some(tensor(pooled, [batch, window.places(rows), window.places(cols), channels]))
 }
 
 fn kernel_activation(activation: Activation) -> kernels::Activation {
@@ -79,7 +99,7 @@ pub(super) fn attention(
     let (query, key, value) = (Host::of(query)?, Host::of(key)?, Host::of(value)?);
     let reach: Option<Vec<usize>> = (mask.visibility != Visibility::Full)
         .then(|| Mask::positions([batch, queries, keys]).map(|(row, position)| mask.reach(row, position)).collect());
-    let keep = mask.padding.as_ref().map(|padding| padding.keep());
+    let keep = mask.padding.as_ref().map(|padding| padding.flags());
     let attention = kernels::Attention {
         query: &query,
         key: &key,
@@ -105,8 +125,8 @@ impl Host {
         Some(Self(if flex.as_slice::<f32>().is_some() { flex } else { flex.to_contiguous() }))
     }
 
-    fn of_optional<const D: usize>(tensor: Option<&Tensor<D>>) -> Option<Option<Self>> {
-        tensor.map_or(Some(None), |tensor| Self::of(tensor).map(Some))
+    fn of_optional<const D: usize>(tensor: &Option<Tensor<D>>) -> Option<Option<Self>> {
+        tensor.as_ref().map_or(Some(None), |tensor| Self::of(tensor).map(Some))
     }
 }
 
@@ -119,7 +139,7 @@ impl Deref for Host {
 }
 
 /// Shares the buffer, which goes back for reuse when the tensor is dropped.
-fn tensor(values: Buffer, shape: [usize; 3]) -> Tensor<3> {
+fn tensor<const D: usize>(values: Buffer, shape: [usize; D]) -> Tensor<D> {
     let bytes = Bytes::from_shared(bytes::Bytes::from_owner(values), AllocationProperty::Other);
     Tensor::from_primitive::<Flex>(FlexTensor::from_data(TensorData::from_bytes(bytes, shape, DType::F32)))
 }

@@ -6,12 +6,27 @@ use crate::Weight;
 /// What follows a product, in the order of the fields. A kernel does it all in the same pass.
 #[derive(Debug, Clone, Default)]
 pub struct Epilogue {
+    /// Multiplies every row, `[outputs]`.
+    pub gain: Option<Tensor<1>>,
     /// Added to every row, `[outputs]`.
     pub bias: Option<Tensor<1>>,
     /// Applied after the bias.
     pub activation: Option<Activation>,
-    /// Added last, `[batch, length, outputs]`.
+    /// Added after the activation, `[batch, length, outputs]`.
     pub residual: Option<Tensor<3>>,
+    /// Applied to the sum.
+    pub closing: Option<Activation>,
+}
+
+impl Epilogue {
+    /// Applies it to a product, in ordinary operations.
+    pub fn apply(self, y: Tensor<3>) -> Tensor<3> {
+        let y = self.gain.into_iter().fold(y, |y, gain| y * gain.unsqueeze());
+        let y = self.bias.into_iter().fold(y, |y, bias| y + bias.unsqueeze());
+        let y = self.activation.into_iter().fold(y, |y, activation| activation.apply(y));
+        let y = self.residual.into_iter().fold(y, Tensor::add);
+        self.closing.into_iter().fold(y, |y, closing| closing.apply(y))
+    }
 }
 
 /// For each layer in turn, `x·weightᵀ` and then the epilogue.
@@ -26,10 +41,17 @@ pub struct Epilogue {
 /// - result: `[batch, length, outputs]`
 pub fn linear(x: Tensor<3>, layers: &[(&Weight, Epilogue)]) -> Tensor<3> {
     cpu::linear(&x, layers).unwrap_or_else(|| {
-        layers.iter().cloned().fold(x, |x, (weight, Epilogue { bias, activation, residual })| {
-            let y = module::linear(x, weight.val().transpose(), bias);
-            let y = activation.iter().fold(y, |y, activation| activation.apply(y));
-            residual.into_iter().fold(y, Tensor::add)
+        layers.iter().cloned().fold(x, |x, (weight, mut epilogue)| {
+            let bias = epilogue.bias.take_if(|_| epilogue.gain.is_none());
+            epilogue.apply(module::linear(x, weight.val().transpose(), bias))
         })
     })
+}
+
+/// Applies to `[…, width]` an operation on each vector of `[batch, length, width]`.
+pub(crate) fn as_rows<const D: usize>(x: Tensor<D>, apply: impl FnOnce(Tensor<3>) -> Tensor<3>) -> Tensor<D> {
+    let mut shape = x.dims();
+    let y = apply(x.reshape([1, shape[..D - 1].iter().product(), shape[D - 1]]));
+    shape[D - 1] = y.dims()[2];
+    y.reshape(shape)
 }

@@ -1,16 +1,21 @@
 //! The operations that layers are made of.
 //!
-//! Each has a body in ordinary burn operations, which any backend can run and differentiate, and a
-//! branch into the CPU kernels.
+//! Each has a body in ordinary burn operations, which any backend can run and differentiate. The costly
+//! ones also have a branch into the CPU kernels.
 
 mod activation;
 mod attention;
+mod convolution;
 pub(crate) mod cpu;
 mod linear;
 mod norm;
+mod roi_align;
 
 pub use activation::Activation;
-pub use attention::attention;
+pub use attention::{attention, attention_map};
+pub use convolution::{Window, convolve, max_pool};
 pub use cpu::instruction_set;
+pub(crate) use linear::as_rows;
 pub use linear::{Epilogue, linear};
 pub use norm::{layer_norm, unit_length};
+pub use roi_align::RoiAlign;

@@ -12,8 +12,8 @@ pub fn layer_norm(x: Tensor<3>, gain: Tensor<1>, bias: Tensor<1>, epsilon: f64) 
     cpu::layer_norm(&x, &gain, &bias, epsilon).unwrap_or_else(|| module::layer_norm(x, gain, Some(bias), epsilon))
 }
 
-/// Scales each row of `[batch, width]` to length 1. A row of zeros stays zero.
-pub fn unit_length(x: Tensor<2>) -> Tensor<2> {
-    let length = x.clone().square().sum_dim(1).clamp_min(1e-24).sqrt();
+/// Scales each vector along the last axis to length 1. One of zeros stays zero.
+pub fn unit_length<const D: usize>(x: Tensor<D>) -> Tensor<D> {
+    let length = x.clone().square().sum_dim(D - 1).clamp_min(1e-24).sqrt();
     x / length
 }

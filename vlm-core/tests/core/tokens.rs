@@ -19,7 +19,7 @@ fn sizes_that_disagree_are_refused() {
 fn pooling_reads_real_tokens_only() {
     for device in devices() {
         let pool = |config: PoolingConfig, tokens: &Tokens| {
-            values(config.init(&mut Init::new(&device, 0)).unwrap().forward(tokens))
+            values(config.init(2, &mut Init::new(&device, 0)).unwrap().forward(tokens))
         };
         let bare = Tokens::new(tensor(&[1.0, 2.0, 3.0, 8.0], [1, 2, 2], &device));
         let padded = Tokens::new(tensor(&[9.0, 9.0, 1.0, 2.0, 3.0, 8.0, 7.0, 7.0], [1, 4, 2], &device));

@@ -6,7 +6,7 @@ use image::{ColorType, DynamicImage, ImageDecoder, ImageError, ImageFormat, Imag
 use memmap2::MmapMut;
 
 use super::budget::Reservation;
-use super::jpeg;
+use super::{Size, jpeg};
 
 /// The most memory that one decoded picture may take: 179 megapixels in 8-bit colour.
 pub const MAX_DECODED_BYTES: u64 = 512 << 20;
@@ -58,6 +58,17 @@ impl<'a> Picture<'a> {
             Box::new(on_white(&DynamicImage::from_decoder(decoder).map_err(explain)?).into_raw())
         };
         Ok(Self { pixels, size, orientation, _memory: Some(memory) })
+    }
+
+    pub fn is_sideways(&self) -> bool {
+        use Orientation::{Rotate90, Rotate90FlipH, Rotate270, Rotate270FlipH};
+
+        matches!(self.orientation, Rotate90 | Rotate270 | Rotate90FlipH | Rotate270FlipH)
+    }
+
+    pub fn upright_size(&self) -> Size {
+        let (width, height) = self.size;
+        if self.is_sideways() { Size { width: height, height: width } } else { Size { width, height } }
     }
 
     pub fn upright(image: &'a DynamicImage) -> Result<Self, String> {

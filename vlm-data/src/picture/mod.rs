@@ -4,12 +4,14 @@ mod budget;
 mod decode;
 mod find;
 mod jpeg;
+mod pixels;
 mod processor;
 mod resize;
 mod source;
 
 pub use decode::{MAX_DECODED_BYTES, MAX_SIDE};
 pub use find::find_images;
-pub use processor::{ImageProcessor, ImageProcessorConfig, Pixels};
+pub use pixels::Pixels;
+pub use processor::{ImageProcessor, ImageProcessorConfig};
 pub use resize::{Filter, Resize, Size};
 pub use source::ImageSource;

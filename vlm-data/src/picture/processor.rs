@@ -1,8 +1,5 @@
-use burn::tensor::{Device, Tensor, TensorData};
-use vlm_core::Visual;
-
 use super::resize::resize_and_crop;
-use super::{Filter, ImageSource, Resize, Size};
+use super::{Filter, ImageSource, Pixels, Resize, Size};
 use crate::Result;
 
 /// Keeps the scaled length of the thinnest allowed picture within `u32`.
@@ -15,8 +12,8 @@ pub struct ImageProcessorConfig {
     pub resize: Resize,
     /// The filter to scale with.
     pub filter: Filter,
-    /// The part that is kept, from the centre. An odd margin leaves more on the right and below.
-    pub crop: Size,
+    /// The part that is kept, from the centre, if not all is. An odd margin leaves more on the right and below.
+    pub crop: Option<Size>,
     /// The factor on levels from 0 to 255.
     pub rescale: f32,
     /// Subtracted from red, green and blue after rescaling.
@@ -33,11 +30,18 @@ impl ImageProcessorConfig {
     /// If the crop does not fit in every scaled picture, or normalising gives no finite number.
     pub fn init(self) -> vlm_core::Result<ImageProcessor> {
         let invalid = |field, problem| Err(vlm_core::Error::Config { field, problem });
-        let Size { width, height } = self.resize.apply(Size { width: 1, height: 1 });
-        if width.max(height) > MAX_SCALED_SIDE {
-            return invalid("resize", format!("must be at most {MAX_SCALED_SIDE} pixels"));
+        let (Size { width, height }, sides) = match self.resize {
+            Resize::Exact(size) => (size, [size.width, size.height]),
+            Resize::ShortestSide(_) if self.crop.is_none() => {
+                return invalid("crop", "must bound the longer side".into());
+            }
+            Resize::ShortestSide(side) => (Size { width: side, height: side }, [side; 2]),
+            Resize::Within { shortest, longest } => (Size { width: 1, height: 1 }, [shortest, longest]),
+        };
+        if !sides.iter().all(|side| (1..=MAX_SCALED_SIDE).contains(side)) {
+            return invalid("resize", format!("must be from 1 to {MAX_SCALED_SIDE} pixels"));
         }
-        if !(1..=width).contains(&self.crop.width) || !(1..=height).contains(&self.crop.height) {
+        if self.crop.is_some_and(|crop| !(1..=width).contains(&crop.width) || !(1..=height).contains(&crop.height)) {
             return invalid("crop", format!("must fit in the scaled picture, which can be {width}×{height}"));
         }
         let levels = [0, 1, 2].map(|channel| {
@@ -57,21 +61,20 @@ pub struct ImageProcessor {
     levels: [[f32; 256]; 3],
 }
 
-/// One prepared picture.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Pixels(Vec<f32>);
-
-impl Pixels {
-    /// The normalised levels, `[3, height, width]`.
-    pub fn values(&self) -> &[f32] {
-        &self.0
-    }
-}
-
 impl ImageProcessor {
-    /// The size of every prepared picture.
-    pub fn size(&self) -> Size {
-        self.config.crop
+    /// The size of every prepared picture; `None` if each keeps its own proportions.
+    pub fn size(&self) -> Option<Size> {
+        self.config.crop.or(if let Resize::Exact(size) = self.config.resize { Some(size) } else { None })
+    }
+
+    /// The same filter and normalisation, with the whole picture scaled to `size`. Nothing is cropped,
+    /// so boxes keep their fractions.
+    ///
+    /// # Errors
+    ///
+    /// If a side is zero, or over the limit.
+    pub fn with_size(&self, size: Size) -> vlm_core::Result<Self> {
+        ImageProcessorConfig { resize: Resize::Exact(size), crop: None, ..self.config }.init()
     }
 
     /// Decodes a picture, sets it upright and on white, then scales, crops and normalises it.
@@ -81,21 +84,16 @@ impl ImageProcessor {
     /// If the picture is unreadable, incomplete, in an unknown format, or past a limit.
     pub fn prepare(&self, source: &ImageSource) -> Result<Pixels> {
         let ImageProcessorConfig { resize, crop, filter, .. } = self.config;
-        let image = resize_and_crop(&source.open()?, resize, crop, filter);
+        let picture = source.open()?;
+        let image = resize_and_crop(&picture, resize, crop, filter);
         let mut values = Vec::with_capacity(image.len());
         for (channel, levels) in self.levels.iter().enumerate() {
             values.extend(image.pixels().map(|pixel| levels[usize::from(pixel[channel])]));
         }
-        Ok(Pixels(values))
-    }
-
-    /// Stacks pictures that this processor prepared.
-    pub fn batch(&self, pictures: &[Pixels], device: &Device) -> Visual {
-        let Size { width, height } = self.size();
-        let values = pictures.iter().map(Pixels::values).collect::<Vec<_>>().concat();
-        Visual::Pixels(Tensor::from_data(
-            TensorData::new(values, [pictures.len(), 3, height as usize, width as usize]),
-            device,
-        ))
+        Ok(Pixels {
+            values,
+            size: Size { width: image.width(), height: image.height() },
+            original_size: picture.upright_size(),
+        })
     }
 }

@@ -1,6 +1,6 @@
 use fast_image_resize::images::ImageRef;
 use fast_image_resize::{FilterType, IntoImageView, PixelType, ResizeAlg, ResizeOptions, Resizer};
-use image::metadata::Orientation;
+
 use image::{DynamicImage, RgbImage};
 
 use super::decode::Picture;
@@ -14,6 +14,12 @@ pub struct Size {
     pub height: u32,
 }
 
+impl std::fmt::Display for Size {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{}×{}", self.width, self.height)
+    }
+}
+
 /// The size that a picture is scaled to, before it is cropped.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Resize {
@@ -21,6 +27,13 @@ pub enum Resize {
     Exact(Size),
     /// The shorter side gets this length, and the longer keeps the proportions, rounded down.
     ShortestSide(u32),
+    /// As [`ShortestSide`](Self::ShortestSide), unless the longer side would pass its own limit.
+    Within {
+        /// The shorter side's length.
+        shortest: u32,
+        /// The most for the longer side.
+        longest: u32,
+    },
 }
 
 impl Resize {
@@ -30,6 +43,17 @@ impl Resize {
             Self::ShortestSide(side) => {
                 let scale = |length| (u64::from(side) * u64::from(length) / u64::from(width.min(height))) as u32;
                 Size { width: scale(width), height: scale(height) }
+            }
+            Self::Within { shortest, longest } => {
+                let (short, long) = (f64::from(width.min(height)), f64::from(width.max(height)));
+                let (shortest, longest) = (f64::from(shortest), f64::from(longest));
+                let exact = if long / short * shortest > longest { longest * short / long } else { shortest };
+                // transformers keeps a picture whose shorter side is right already, which a very thin one must not exploit.
+                let is_kept = exact.round_ties_even() == short && long <= 2.0 * longest;
+                let (short, long) =
+                    (exact.round_ties_even().max(1.0), if is_kept { long } else { (exact * long / short).max(1.0) });
+                let (width, height) = if width < height { (short, long) } else { (long, short) };
+                Size { width: width as u32, height: height as u32 }
             }
         }
     }
@@ -72,14 +96,12 @@ const MARGIN: u32 = 2;
 ///
 /// The width is scaled first and rounded to bytes, as torchvision does; a single call differs by up
 /// to 11 levels. The picture is turned last, since turning a large photo costs as much as decoding it.
-pub(super) fn resize_and_crop(picture: &Picture, resize: Resize, crop: Size, filter: Filter) -> RgbImage {
-    use Orientation::{Rotate90, Rotate90FlipH, Rotate270, Rotate270FlipH};
-
+pub(super) fn resize_and_crop(picture: &Picture, resize: Resize, crop: Option<Size>, filter: Filter) -> RgbImage {
     let (width, height) = picture.size;
     let stored =
         ImageRef::new(width, height, (*picture.pixels).as_ref(), PixelType::U8x3).expect("the pixels fill the picture");
-    let is_sideways = matches!(picture.orientation, Rotate90 | Rotate270 | Rotate90FlipH | Rotate270FlipH);
-    let scaled = resize.apply(if is_sideways { Size { width: height, height: width } } else { Size { width, height } });
+    let (is_sideways, scaled) = (picture.is_sideways(), resize.apply(picture.upright_size()));
+    let crop = crop.unwrap_or(scaled);
     let narrowed = scale_axis(&stored, is_sideways, scaled.width, crop.width, filter);
     let mut small = DynamicImage::from(scale_axis(&narrowed, !is_sideways, scaled.height, crop.height, filter));
     small.apply_orientation(picture.orientation);

@@ -4,8 +4,10 @@ mod character_map;
 mod cleanup;
 mod processor;
 mod sentencepiece;
+mod token_ids;
 mod tokenizer;
 
 pub use cleanup::Cleanup;
-pub use processor::{MAX_TEXT_BYTES, PadTo, TextProcessor, TokenIds};
+pub use processor::{MAX_TEXT_BYTES, PadTo, TextProcessor};
+pub use token_ids::TokenIds;
 pub use tokenizer::Tokenizer;

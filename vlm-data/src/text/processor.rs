@@ -1,7 +1,4 @@
-use burn::tensor::{Device, Tensor, TensorData};
-use vlm_core::{Padding, Text};
-
-use super::{Cleanup, Tokenizer};
+use super::{Cleanup, TokenIds, Tokenizer};
 use crate::{Error, Result};
 
 /// The longest text that is accepted, in bytes. A model reads only its first tokens.
@@ -31,15 +28,6 @@ pub struct TextProcessor {
     pub pad_to: PadTo,
 }
 
-/// One prepared text.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct TokenIds {
-    /// The ids that the model reads.
-    pub ids: Vec<u32>,
-    /// Whether the text was too long, and lost its end. The end marker is kept.
-    pub truncated: bool,
-}
-
 impl TextProcessor {
     /// Cleans and tokenizes a text, and cuts it to the model's length.
     ///
@@ -60,32 +48,18 @@ impl TextProcessor {
         if truncated {
             ids = self.tokenizer.encode(&text, self.max_length)?;
         }
+        let [before, after] = self.tokenizer.markers();
+        let words = before..ids.len().saturating_sub(after);
         if let PadTo::MaxLength(pad) = self.pad_to {
             ids.resize(self.max_length, pad);
         }
         match ids.iter().max() {
-            Some(&id) if (id as usize) < self.vocabulary => Ok(TokenIds { ids, truncated }),
+            Some(&id) if (id as usize) < self.vocabulary => Ok(TokenIds { ids, words, truncated }),
             Some(id) => refuse(format!(
                 "has token {id}, but the model has only {}; use the model's own tokenizer",
                 self.vocabulary
             )),
             None => refuse("gives no token; write at least one word".into()),
         }
-    }
-
-    /// Stacks texts that this processor prepared.
-    ///
-    /// # Errors
-    ///
-    /// If there is no text.
-    pub fn batch(&self, texts: &[TokenIds], device: &Device) -> vlm_core::Result<Text> {
-        let lengths: Vec<usize> = texts.iter().map(|text| text.ids.len()).collect();
-        let longest = lengths.iter().copied().max().unwrap_or(0);
-        let padding = Padding::from_lengths(&lengths, longest)?;
-        let ids = texts
-            .iter()
-            .flat_map(|text| text.ids.iter().map(|&id| i64::from(id)).chain(std::iter::repeat(0)).take(longest));
-        let ids = Tensor::from_data(TensorData::new(ids.collect(), [texts.len(), longest]), device);
-        Text::new(ids, padding.keep().contains(&false).then_some(padding))
     }
 }

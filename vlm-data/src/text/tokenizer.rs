@@ -1,7 +1,7 @@
 use std::fmt;
 use std::path::Path;
 
-use tokenizers::{EncodeOptions, TruncationParams};
+use tokenizers::{DecodeOptions, EncodeOptions, TruncationParams};
 
 use super::character_map::CharacterMap;
 use super::sentencepiece;
@@ -12,6 +12,7 @@ use crate::{Error, Result};
 pub struct Tokenizer {
     characters: Option<CharacterMap>,
     inner: tokenizers::Tokenizer,
+    markers: [usize; 2],
 }
 
 impl Tokenizer {
@@ -53,14 +54,38 @@ impl Tokenizer {
     ///
     /// If `json` is not a tokenizer.
     pub fn from_json(json: &str, origin: &Path) -> Result<Self> {
-        tokenizers::from_str(json)
-            .map(|inner| Self { characters: None, inner })
-            .map_err(|cause| Error::content(origin, format!("is not a usable tokenizer ({cause}); get a fresh copy")))
+        let unusable =
+            |cause: String| Error::content(origin, format!("is not a usable tokenizer ({cause}); get a fresh copy"));
+        let inner = tokenizers::from_str(json).map_err(|cause| unusable(cause.to_string()))?;
+        let tokenizer = Self { characters: None, inner, markers: [0; 2] };
+        // An empty text is its markers alone, and a word shows where they part.
+        let [markers, word] =
+            ["", "a"].map(|text| tokenizer.encode(text, 64).map_err(|cause| unusable(cause.to_string())));
+        let (markers, word) = (markers?, word?);
+        let before = markers.iter().zip(&word).take_while(|(marker, id)| marker == id).count();
+        Ok(Self { markers: [before, markers.len() - before], ..tokenizer })
     }
 
     /// The id of a token, if the vocabulary has it.
     pub fn id(&self, token: &str) -> Option<u32> {
         self.inner.token_to_id(token)
+    }
+
+    /// The text that `ids` spell, without markers.
+    ///
+    /// # Errors
+    ///
+    /// If the tokenizer cannot decode them.
+    pub fn decode(&self, ids: &[u32]) -> Result<String> {
+        let options = DecodeOptions::default().with_skip_special_tokens(true);
+        self.inner
+            .decode(ids, &options)
+            .map_err(|cause| Error::Input(format!("the tokenizer refused some ids: {cause}")))
+    }
+
+    /// How many markers it puts before a text, and how many after.
+    pub(super) fn markers(&self) -> [usize; 2] {
+        self.markers
     }
 
     /// The ids of `text`, with the start and end markers, which truncation keeps.

@@ -32,20 +32,24 @@ fn products_and_epilogues_match_f64() {
         let mut shapes: Vec<_> = (1..=30).map(|rows| (rows, rng.usize(1..100), rng.usize(1..100))).collect();
         shapes.extend([(531, 33, 35), (17, 3301, 33), (1, 1, 1), (64, 64, 64), (0, 5, 5)]);
         for (rows, inputs, outputs) in shapes {
-            let [x, weight, bias, residual] =
-                [rows * inputs, outputs * inputs, outputs, rows * outputs].map(|count| random(rng, count));
+            let [x, weight, gain, bias, residual] =
+                [rows * inputs, outputs * inputs, outputs, outputs, rows * outputs].map(|count| random(rng, count));
             let epilogue = Epilogue {
+                gain: rng.bool().then_some(&gain),
                 bias: rng.bool().then_some(&bias),
                 activation: rng.choice(ACTIVATIONS).filter(|_| rng.bool()),
                 residual: rng.bool().then_some(&residual),
+                closing: rng.bool().then_some(Activation::Relu),
             };
             let expected: Vec<f64> = (0..rows * outputs)
                 .map(|at| {
                     let (row, output) = (at / outputs, at % outputs);
                     let sum = dot(format, &x[row * inputs..][..inputs], &weight[output * inputs..]);
-                    let sum = sum + epilogue.bias.map_or(0.0, |bias| bias[output].into());
-                    epilogue.activation.map_or(sum, |activation| activate(activation, sum))
-                        + epilogue.residual.map_or(0.0, |residual| residual[at].into())
+                    let sum = sum * epilogue.gain.map_or(1.0, |gain| gain[output].into())
+                        + epilogue.bias.map_or(0.0, |bias| bias[output].into());
+                    let sum = epilogue.activation.map_or(sum, |activation| activate(activation, sum))
+                        + epilogue.residual.map_or(0.0, |residual| residual[at].into());
+                    epilogue.closing.map_or(sum, |closing| activate(closing, sum))
                 })
                 .collect();
             let ours = linear(&x, &PackedMatrix::new(isa, format, &weight, inputs), epilogue);
@@ -69,7 +73,7 @@ fn a_chain_equals_its_layers_one_by_one() {
             let layers: Vec<_> = (weights.iter().zip(&widths[1..]))
                 .map(|(weight, &outputs)| {
                     let (bias, residual) = (Some(&addends[..outputs]), Some(&addends[..rows * outputs]));
-                    (weight, Epilogue { bias, activation: rng.choice(ACTIVATIONS), residual })
+                    (weight, Epilogue { bias, activation: rng.choice(ACTIVATIONS), residual, ..Epilogue::default() })
                 })
                 .collect();
             let one_by_one =

@@ -3,6 +3,7 @@
 mod attention;
 mod linear;
 mod norm;
+mod patches;
 
 use fastrand::Rng;
 

@@ -5,15 +5,15 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use vlm_core::Init;
-use vlm_core::layers::PoolingConfig;
+use vlm_core::layers::{PoolingConfig, Similarity};
 use vlm_data::files::{read_json, read_lines};
 use vlm_data::text::{Cleanup, PadTo, Tokenizer};
 use vlm_encoders::{PatchEncoder, PatchEncoderConfig, TextTransformer, TextTransformerConfig};
-use vlm_fusion::{Similarity, Tower, TowerConfig};
+use vlm_fusion::{ReadoutConfig, Tower};
 
 use super::{Defaults, Family, TextConfig, Tokenization, VisionConfig};
 use crate::weights::KeyMap;
-use crate::{Error, ModelFiles, Result};
+use crate::{Error, ModelFiles, Result, image_settings};
 
 pub(super) struct Clip;
 
@@ -34,10 +34,7 @@ impl Family for Clip {
                 "hidden_act": "quick_gelu", "layer_norm_eps": 1e-5, "projection_dim": 512,
                 "vocab_size": 49408, "max_position_embeddings": 77,
             }),
-            image_processor: json!({
-                "size": 224, "default_to_square": false, "do_center_crop": true, "crop_size": 224,
-                "image_mean": [0.48145466, 0.4578275, 0.40821073], "image_std": [0.26862954, 0.26130258, 0.27577711],
-            }),
+            image_processor: image_settings::Defaults::Clip,
             projection_dim: Some(512),
         }
     }
@@ -46,9 +43,9 @@ impl Family for Clip {
         let transformer = config.encoder.transformer().with_input_norm(true);
         let encoder =
             PatchEncoderConfig::new(config.image_size.0, config.patch_size.0, transformer).with_patch_bias(false);
-        TowerConfig::new(PoolingConfig::ClassToken)
-            .with_projection(config.encoder.projection_dim.map(|width| width.0))
-            .init_vision(encoder.init(init)?, init)
+        let readout = ReadoutConfig::new(PoolingConfig::ClassToken)
+            .with_projection(config.encoder.projection_dim.map(|width| width.0));
+        Tower::over_vision(encoder.init(init)?, &readout, init)
     }
 
     fn text_tower(&self, config: &TextConfig, init: &mut Init) -> vlm_core::Result<Tower<TextTransformer>> {
@@ -57,13 +54,13 @@ impl Family for Clip {
             config.max_position_embeddings.0,
             config.encoder.transformer(),
         );
-        TowerConfig::new(PoolingConfig::EndToken)
-            .with_projection(config.encoder.projection_dim.map(|width| width.0))
-            .init_text(encoder.with_causal(true).init(init)?, init)
+        let readout = ReadoutConfig::new(PoolingConfig::EndToken)
+            .with_projection(config.encoder.projection_dim.map(|width| width.0));
+        Tower::over_text(encoder.with_causal(true).init(init)?, &readout, init)
     }
 
     fn similarity(&self, init: &Init) -> Similarity {
-        Similarity::new(1.0 / 0.07, None, init)
+        Similarity::for_softmax(init)
     }
 
     fn keys(&self) -> KeyMap {
@@ -71,8 +68,8 @@ impl Family for Clip {
             ("vision.encoder.class_token", "vision_model.embeddings.class_embedding"),
             // The misspelling is the checkpoints' own.
             ("vision.encoder.transformer.input_norm.", "vision_model.pre_layrnorm."),
-            ("vision.projection.", "visual_projection."),
-            ("text.projection.", "text_projection."),
+            ("vision.readout.projection.", "visual_projection."),
+            ("text.readout.projection.", "text_projection."),
         ];
         KeyMap { renames, ..KeyMap::default() }
     }

@@ -2,15 +2,12 @@
 
 use std::path::PathBuf;
 
-use serde::de::{DeserializeOwned, Error as _};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
-use vlm_core::layers::{BlockConfig, TransformerConfig};
-use vlm_core::ops::Activation;
-use vlm_data::files::read_json;
 
-use super::{FAMILIES, Family, shared_keys};
-use crate::settings::with_defaults;
+use super::{Family, find, shared_keys};
+use crate::settings::{EncoderConfig, Size, read_config, with_defaults};
 use crate::weights::{Checkpoint, KeyMap};
 use crate::{Error, Result};
 
@@ -40,65 +37,15 @@ pub(crate) struct TextConfig {
     pub encoder: EncoderConfig,
 }
 
-#[derive(Debug, Deserialize)]
-pub(crate) struct EncoderConfig {
-    hidden_size: Size,
-    intermediate_size: Size,
-    num_hidden_layers: Size<1024>,
-    num_attention_heads: Size,
-    #[serde(deserialize_with = "activation")]
-    hidden_act: Activation,
-    layer_norm_eps: f64,
-    pub projection_dim: Option<Size>,
-}
-
-impl EncoderConfig {
-    pub fn transformer(&self) -> TransformerConfig {
-        let block = BlockConfig::new(self.hidden_size.0, self.num_attention_heads.0, self.intermediate_size.0)
-            .with_activation(self.hidden_act)
-            .with_norm_epsilon(self.layer_norm_eps);
-        TransformerConfig::new(block, self.num_hidden_layers.0)
-    }
-}
-
-/// A size from 1 to `MAX`, so that a damaged config cannot ask for unbounded work.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Size<const MAX: usize = { 1 << 24 }>(pub usize);
-
-impl<'de, const MAX: usize> Deserialize<'de> for Size<MAX> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match usize::deserialize(deserializer)? {
-            size if (1..=MAX).contains(&size) => Ok(Self(size)),
-            size => Err(D::Error::custom(format!("{size} is not between 1 and {MAX}"))),
-        }
-    }
-}
-
-fn activation<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Activation, D::Error> {
-    match String::deserialize(deserializer)?.as_str() {
-        "gelu" | "gelu_python" => Ok(Activation::Gelu),
-        "gelu_pytorch_tanh" | "gelu_python_tanh" | "gelu_new" | "gelu_fast" | "gelu_accurate" => {
-            Ok(Activation::GeluTanh)
-        }
-        "quick_gelu" => Ok(Activation::QuickGelu),
-        "relu" => Ok(Activation::Relu),
-        "silu" | "swish" => Ok(Activation::Silu),
-        other => Err(D::Error::custom(format!("the activation {other:?} is not supported"))),
-    }
-}
-
 impl ModelConfig {
     pub fn read(path: PathBuf) -> Result<Self> {
-        let whole = Value::Object(read_json(&path)?);
-        let Some(model_type) = whole["model_type"].as_str() else {
-            return Err(Error::content(&path, "has no `model_type`; use a checkpoint in transformers' format"));
-        };
-        let family = FAMILIES.iter().find_map(|&family| match model_type.strip_prefix(family.model_type())? {
-            kind @ ("" | "_vision_model" | "_text_model") => Some((family, kind)),
-            _ => None,
-        });
-        let Some((family, kind)) = family else {
-            return Err(Error::UnsupportedModel { model_type: model_type.into(), path });
+        let (whole, model_type) = read_config(&path)?;
+        let Some((family, kind)) = find(&model_type) else {
+            return Err(Error::UnsupportedModel {
+                model_type,
+                path,
+                supported: "a CLIP, SigLIP or fixed-resolution SigLIP 2 model",
+            });
         };
 
         let defaults = family.defaults();

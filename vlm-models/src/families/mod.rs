@@ -8,16 +8,25 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 use vlm_core::Init;
+use vlm_core::layers::Similarity;
 use vlm_data::text::{Cleanup, PadTo, Tokenizer};
 use vlm_encoders::{PatchEncoder, TextTransformer};
-use vlm_fusion::{Similarity, Tower};
+use vlm_fusion::Tower;
 
 pub(crate) use config::{ModelConfig, TextConfig, VisionConfig};
 
 use crate::weights::KeyMap;
-use crate::{ModelFiles, Result};
+use crate::{ModelFiles, Result, image_settings};
 
 static FAMILIES: [&dyn Family; 2] = [&clip::Clip, &siglip::Siglip];
+
+/// The family of a `model_type`, and the ending that names a lone tower.
+pub(crate) fn find(model_type: &str) -> Option<(&'static dyn Family, &str)> {
+    FAMILIES.iter().find_map(|&family| match model_type.strip_prefix(family.model_type())? {
+        kind @ ("" | "_vision_model" | "_text_model") => Some((family, kind)),
+        _ => None,
+    })
+}
 
 /// What sets one family apart.
 pub(crate) trait Family: Sync {
@@ -42,7 +51,7 @@ pub(crate) trait Family: Sync {
 pub(crate) struct Defaults {
     pub vision: Value,
     pub text: Value,
-    pub image_processor: Value,
+    pub image_processor: image_settings::Defaults,
     /// The width that both towers project to, in a family that has one setting for it.
     pub projection_dim: Option<u32>,
 }
@@ -77,5 +86,5 @@ pub(crate) fn shared_keys() -> KeyMap {
         ("similarity.log_scale", "logit_scale"),
         ("similarity.bias", "logit_bias"),
     ];
-    KeyMap { renames, stacks: Vec::new(), ignored: vec!["embeddings.position_ids"] }
+    KeyMap { renames, ignored: vec!["embeddings.position_ids"], ..KeyMap::default() }
 }

@@ -3,15 +3,15 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 use vlm_core::Init;
-use vlm_core::layers::PoolingConfig;
+use vlm_core::layers::{PoolingConfig, Similarity};
 use vlm_data::files::read_json;
 use vlm_data::text::{Cleanup, PadTo, Tokenizer};
 use vlm_encoders::{PatchEncoder, PatchEncoderConfig, TextTransformer, TextTransformerConfig};
-use vlm_fusion::{Similarity, Tower, TowerConfig};
+use vlm_fusion::{ReadoutConfig, Tower};
 
 use super::{Defaults, Family, TextConfig, Tokenization, VisionConfig};
 use crate::weights::KeyMap;
-use crate::{Error, ModelFiles, Result};
+use crate::{Error, ModelFiles, Result, image_settings};
 
 pub(super) struct Siglip;
 
@@ -35,9 +35,7 @@ impl Family for Siglip {
             "image_size": 224, "patch_size": 16,
             "vocab_size": 32000, "max_position_embeddings": 64,
         });
-        let image_processor = json!({
-            "size": 224, "default_to_square": true, "do_center_crop": false, "image_mean": 0.5, "image_std": 0.5,
-        });
+        let image_processor = image_settings::Defaults::Siglip;
         Defaults { vision: both.clone(), text: both, image_processor, projection_dim: None }
     }
 
@@ -50,37 +48,37 @@ impl Family for Siglip {
         let pooling = PoolingConfig::Attention(transformer.block.clone());
         let encoder =
             PatchEncoderConfig::new(config.image_size.0, config.patch_size.0, transformer).with_class_token(false);
-        TowerConfig::new(pooling).init_vision(encoder.init(init)?, init)
+        let readout = ReadoutConfig::new(pooling);
+        Tower::over_vision(encoder.init(init)?, &readout, init)
     }
 
     fn text_tower(&self, config: &TextConfig, init: &mut Init) -> vlm_core::Result<Tower<TextTransformer>> {
         let transformer = config.encoder.transformer();
         let width = config.projection_size.map_or(transformer.block.width, |width| width.0);
         let encoder = TextTransformerConfig::new(config.vocab_size.0, config.max_position_embeddings.0, transformer);
-        TowerConfig::new(PoolingConfig::EndToken)
-            .with_projection(Some(width))
-            .with_projection_bias(true)
-            .init_text(encoder.init(init)?, init)
+        let readout =
+            ReadoutConfig::new(PoolingConfig::EndToken).with_projection(Some(width)).with_projection_bias(true);
+        Tower::over_text(encoder.init(init)?, &readout, init)
     }
 
     fn similarity(&self, init: &Init) -> Similarity {
-        Similarity::new(10.0, Some(-10.0), init)
+        Similarity::for_sigmoid(init)
     }
 
     fn keys(&self) -> KeyMap {
         KeyMap {
             renames: vec![
-                ("vision.pooling.probe.query", "vision_model.head.probe"),
-                ("vision.pooling.probe.attention.output.", "vision_model.head.attention.out_proj."),
-                ("vision.pooling.probe.feed_forward.norm.", "vision_model.head.layernorm."),
-                ("vision.pooling.probe.", "vision_model.head."),
-                ("text.projection.", "text_model.head."),
+                ("vision.readout.pooling.probe.query", "vision_model.head.probe"),
+                ("vision.readout.pooling.probe.attention.output.", "vision_model.head.attention.out_proj."),
+                ("vision.readout.pooling.probe.feed_forward.norm.", "vision_model.head.layernorm."),
+                ("vision.readout.pooling.probe.", "vision_model.head."),
+                ("text.readout.projection.", "text_model.head."),
             ],
             stacks: vec![
                 (&["query.weight", "key.weight", "value.weight"], "in_proj_weight"),
                 (&["query.bias", "key.bias", "value.bias"], "in_proj_bias"),
             ],
-            ignored: Vec::new(),
+            ..KeyMap::default()
         }
     }
 

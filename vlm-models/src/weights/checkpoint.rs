@@ -90,10 +90,7 @@ fn list_safetensors(path: &Arc<Path>) -> Result<Vec<(String, Stored)>> {
     if let Some(version) =
         header.metadata().as_ref().and_then(|metadata| metadata.get(key)).filter(|&version| version != current)
     {
-        return Err(Error::content(
-            path,
-            format!("was saved in format {version}, by a later version of vlm; upgrade to read it"),
-        ));
+        return Err(Error::later_format(path, version));
     }
     let data_start = size_of::<u64>() + header_length;
     let tensors = header.tensors().into_iter().map(|(name, info)| {

@@ -7,6 +7,8 @@ pub(crate) struct KeyMap {
     pub stacks: Vec<(&'static [&'static str], &'static str)>,
     /// A tensor whose name contains one of these may go unused.
     pub ignored: Vec<&'static str>,
+    /// What comes before every name. Tensors without it belong to a head, and may go unused.
+    pub prefix: &'static str,
 }
 
 /// Where a parameter lies in a checkpoint: in slice `part` of the `parts` equal ones of a tensor.
@@ -20,6 +22,7 @@ pub(super) struct Key {
 impl KeyMap {
     pub(super) fn key(&self, path: &str) -> Key {
         let name = self.renames.iter().fold(path.to_owned(), |name, (ours, theirs)| name.replace(ours, theirs));
+        let name = format!("{}{name}", self.prefix);
         let stacked = self.stacks.iter().find_map(|(members, whole)| {
             let (part, layer) =
                 members.iter().enumerate().find_map(|(part, end)| Some((part, name.strip_suffix(end)?)))?;
@@ -29,6 +32,6 @@ impl KeyMap {
     }
 
     pub(super) fn ignores(&self, name: &str) -> bool {
-        self.ignored.iter().any(|ignored| name.contains(ignored))
+        !name.starts_with(self.prefix) || self.ignored.iter().any(|ignored| name.contains(ignored))
     }
 }

@@ -1,11 +1,12 @@
 use std::collections::{BTreeMap, HashSet};
 
 use burn::module::{Module, ModuleMapper, Param, ParamId};
-use burn::tensor::Tensor;
+use burn::tensor::{Bool, Device, Int, Tensor, TensorData};
 use vlm_core::Init;
 
 use super::checkpoint::damaged;
 use super::key_map::Key;
+use super::stored::Stored;
 use super::{Checkpoint, KeyMap};
 use crate::{Error, Result};
 
@@ -37,15 +38,15 @@ struct Loader<'a> {
     bindings: Result<Bindings>,
 }
 
-impl Loader<'_> {
-    fn bind<const D: usize>(&mut self, param: &Param<Tensor<D>>) -> Result<Param<Tensor<D>>> {
+impl<'a> Loader<'a> {
+    /// The current parameter's tensor, and its own share of the bytes.
+    fn find(&mut self, id: ParamId, shape: &[usize]) -> Result<(&'a Stored, String, bytes::Bytes)> {
         let key = self.keys.key(&self.path.join("."));
-        let Key { name, part, parts } = &key;
-        let stored = self.checkpoint.tensors.get(name);
+        let Key { name, part, parts } = key.clone();
+        let stored = self.checkpoint.tensors.get(&name);
         let stored =
             stored.ok_or_else(|| Error::MissingTensor { path: self.checkpoint.path.clone(), tensor: name.clone() })?;
-        let shape: [usize; D] = param.lazy_shape().dims();
-        let mut whole = shape;
+        let mut whole = shape.to_vec();
         whole[0] *= parts;
         if flattened(&stored.shape) != flattened(&whole) {
             let problem = format!(
@@ -54,20 +55,53 @@ impl Loader<'_> {
             );
             return Err(Error::content(&stored.path, problem));
         }
-        let float = stored.float.ok_or_else(|| {
-            Error::content(
-                &stored.path,
-                format!("the tensor `{name}` is not f32, f16, bf16 or f64; use a checkpoint that is not quantised"),
-            )
-        })?;
-
         let bytes = stored.bytes().map_err(|cause| damaged(&stored.path, format!("`{name}`: {cause}")))?;
         let length = bytes.len() / parts;
-        let bytes = bytes.slice(part * length..(part + 1) * length);
         if let Ok(bindings) = &mut self.bindings {
-            bindings.0.insert(param.id, (key, stored.shape.clone()));
+            bindings.0.insert(id, (key, stored.shape.clone()));
         }
-        Ok(Init::deferred(param.id, shape, &param.lazy_device(), move || float.decode(bytes, &shape)))
+        Ok((stored, name, bytes.slice(part * length..(part + 1) * length)))
+    }
+
+    fn floats<const D: usize>(&mut self, param: &Param<Tensor<D>>) -> Result<Param<Tensor<D>>> {
+        let shape: [usize; D] = param.lazy_shape().dims();
+        let (stored, name, bytes) = self.find(param.id, &shape)?;
+        let float = stored.float.ok_or_else(|| {
+            let problem =
+                format!("the tensor `{name}` is not f32, f16, bf16 or f64; use a checkpoint that is not quantised");
+            Error::content(&stored.path, problem)
+        })?;
+        let is_kernel = D == 2 && self.path.last().is_some_and(|field| field == "kernel");
+        let kernel =
+            <[usize; 4]>::try_from(&stored.shape[..]).ok().filter(|&[_, _, rows, cols]| is_kernel && rows * cols > 1);
+        Ok(Init::deferred(param.id, shape, &param.lazy_device(), move || match kernel {
+            None => float.decode(bytes, &shape),
+            // PyTorch puts a kernel's channels before its rows and columns, and a `Convolution` after them.
+            Some(kernel) => Tensor::<4>::from_data(float.decode(bytes, &kernel), &Device::flex())
+                .permute([0, 2, 3, 1])
+                .reshape(shape)
+                .into_data(),
+        }))
+    }
+
+    /// Only users' own parts have these. They are saved as i64.
+    fn integers<const D: usize>(&mut self, id: ParamId, shape: [usize; D], device: &Device) -> Result<Tensor<D, Int>> {
+        let (stored, name, bytes) = self.find(id, &shape)?;
+        if stored.float.is_some() || bytes.len() != shape.iter().product::<usize>() * size_of::<i64>() {
+            return Err(damaged(&stored.path, format!("`{name}` is not i64")));
+        }
+        let values = bytes.as_chunks().0.iter().copied().map(i64::from_le_bytes);
+        Ok(Tensor::from_data(TensorData::new(values.collect(), shape), device))
+    }
+
+    fn replace<P>(&mut self, param: P, load: impl FnOnce(&mut Self, &P) -> Result<P>) -> P {
+        if self.bindings.is_err() {
+            return param;
+        }
+        load(self, &param).unwrap_or_else(|error| {
+            self.bindings = Err(error);
+            param
+        })
     }
 }
 
@@ -88,12 +122,18 @@ impl ModuleMapper for Loader<'_> {
     }
 
     fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
-        if self.bindings.is_err() {
-            return param;
-        }
-        self.bind(&param).unwrap_or_else(|error| {
-            self.bindings = Err(error);
-            param
+        self.replace(param, Self::floats)
+    }
+
+    fn map_int<const D: usize>(&mut self, param: Param<Tensor<D, Int>>) -> Param<Tensor<D, Int>> {
+        self.replace(param, |loader, param| {
+            Ok(Param::initialized(param.id, loader.integers(param.id, param.dims(), &param.device())?))
+        })
+    }
+
+    fn map_bool<const D: usize>(&mut self, param: Param<Tensor<D, Bool>>) -> Param<Tensor<D, Bool>> {
+        self.replace(param, |loader, param| {
+            Ok(Param::initialized(param.id, loader.integers(param.id, param.dims(), &param.device())?.bool()))
         })
     }
 }

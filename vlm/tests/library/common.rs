@@ -76,3 +76,10 @@ pub fn assert_mentions<T: std::fmt::Debug>(result: Result<T, impl std::fmt::Disp
     let message = result.map_err(|error| error.to_string()).unwrap_err();
     assert!(words.iter().all(|word| message.contains(word)), "{message:?} should mention {words:?}");
 }
+
+pub fn edit_config(folder: &Path, change: impl FnOnce(&mut serde_json::Value)) {
+    let path = folder.join("config.json");
+    let mut config = vlm::data::files::read_json(&path).unwrap();
+    change(&mut config);
+    std::fs::write(path, config.to_string()).unwrap();
+}

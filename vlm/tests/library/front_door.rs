@@ -7,6 +7,8 @@ use vlm::burn::module::{Module, ModuleVisitor, Param};
 use vlm::burn::tensor::{Device, Gradients, Tensor};
 use vlm::{DEFAULT_PROMPT, Embedder};
 
+use vlm::compose::{Pixels, TokenIds, Visual};
+
 use crate::common::*;
 
 #[test]
@@ -87,9 +89,9 @@ fn every_parameter_of_a_loaded_model_gets_a_gradient() {
         let model = model.pretrained();
         let (images, texts, network) =
             (model.image_processor().unwrap(), model.text_processor().unwrap(), model.network());
-        let pixels = images.batch(&[images.prepare(&picture("9x7.png").into()).unwrap()], &device);
-        let ids =
-            texts.batch(&["a cat", "many dogs running"].map(|text| texts.prepare(text).unwrap()), &device).unwrap();
+        let pixels =
+            Visual::Pixels(Pixels::stack([&images.prepare(&picture("9x7.png").into()).unwrap()], &device).unwrap());
+        let ids = TokenIds::stack(&["a cat", "many dogs running"].map(|text| texts.prepare(text).unwrap())).unwrap();
         let vectors = (
             network.vision().unwrap().embed_visual(&pixels).unwrap(),
             network.text().unwrap().embed_text(&ids).unwrap(),

@@ -1,11 +1,15 @@
 //! The library, from file to result.
 
+mod backbones;
 mod common;
+mod compose;
 mod files;
 mod front_door;
 mod metrics;
 mod parity;
 mod pictures;
 mod published;
+mod published_backbones;
+mod reference;
 mod texts;
 mod weights;

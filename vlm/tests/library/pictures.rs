@@ -12,7 +12,7 @@ use crate::common::*;
 
 /// Scales the shorter side to `side` and crops a square, leaving levels from 0 to 255.
 fn cropping(side: u32) -> ImageProcessor {
-    let (resize, crop) = (Resize::ShortestSide(side), Size { width: side, height: side });
+    let (resize, crop) = (Resize::ShortestSide(side), Some(Size { width: side, height: side }));
     ImageProcessorConfig { resize, filter: Filter::Bicubic, crop, rescale: 1.0, mean: [0.0; 3], deviation: [1.0; 3] }
         .init()
         .unwrap()

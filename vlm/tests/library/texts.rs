@@ -62,8 +62,8 @@ fn masks_come_from_lengths_and_not_from_the_padding_id() {
     // Batches are filled with id 0, which is also an ordinary token.
     let texts = ["!!! cats", "a photo of many white dogs in the snow"].map(|text| processor.prepare(text).unwrap());
     assert!(texts[0].ids.contains(&0));
-    let batch = processor.batch(&texts, &vlm::burn::tensor::Device::flex()).unwrap();
-    let real = batch.padding().unwrap().rows().map(|row| row.iter().filter(|&&real| real).count());
+    let batch = vlm::data::text::TokenIds::stack(&texts).unwrap();
+    let real = (0..2).map(|row| batch.real().in_row(row).count());
     assert!(real.eq(texts.iter().map(|text| text.ids.len())));
 }
 

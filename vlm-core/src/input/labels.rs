@@ -1,0 +1,9 @@
+//! The [`Fields`](crate::Fields) that the built-in objectives read.
+
+/// For each content token of a picture, in order, its probability for each class, such as a detector gives.
+#[derive(Debug, Clone, PartialEq)]
+pub struct ClassScores(pub Vec<Vec<f32>>);
+
+/// A question's accepted answers: each one's number, and its score from 0 to 1. All others score 0.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Answers(pub Vec<(usize, f32)>);

@@ -1,0 +1,15 @@
+//! What a model is given.
+
+mod batch;
+mod boxes;
+mod fields;
+mod labels;
+mod text;
+mod visual;
+
+pub use batch::Batch;
+pub use boxes::Boxes;
+pub use fields::Fields;
+pub use labels::{Answers, ClassScores};
+pub use text::Text;
+pub use visual::{Visual, VisualKind};

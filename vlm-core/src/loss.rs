@@ -1,0 +1,110 @@
+use burn::module::Module;
+use burn::tensor::{Device, Tensor};
+
+use crate::{Result, Rng};
+
+/// A sum and the number of its items, kept apart so that means over several batches are exact.
+#[derive(Debug, Clone)]
+pub struct Mean {
+    /// `[1]`.
+    pub sum: Tensor<1>,
+    /// How many items were summed.
+    pub count: usize,
+}
+
+impl Mean {
+    /// Over all of `items`.
+    pub fn of(items: Tensor<1>) -> Self {
+        Self { count: items.dims()[0], sum: items.sum() }
+    }
+
+    /// Over nothing. Its value is 0, and `backward` on it gives no gradient.
+    pub fn empty(device: &Device) -> Self {
+        Self { sum: Tensor::zeros([1], device).set_require_grad(device.is_autodiff()), count: 0 }
+    }
+
+    /// The mean, `[1]`.
+    pub fn value(&self) -> Tensor<1> {
+        self.sum.clone() / self.count.max(1) as f32
+    }
+}
+
+/// What one objective gives for one batch. It stays on the device until someone reads it.
+#[derive(Debug, Clone)]
+pub struct Loss {
+    /// What is minimised.
+    pub mean: Mean,
+    /// What is only reported, by name.
+    pub metrics: Vec<(&'static str, Mean)>,
+}
+
+impl Loss {
+    /// The metric of that name.
+    pub fn metric(&self, name: &str) -> Option<&Mean> {
+        self.metrics.iter().find(|(known, _)| *known == name).map(|(_, metric)| metric)
+    }
+
+    /// Adds a metric.
+    #[must_use]
+    pub fn with_metric(mut self, name: &'static str, metric: Mean) -> Self {
+        self.metrics.push((name, Mean { sum: metric.sum.without_autodiff(), ..metric }));
+        self
+    }
+}
+
+impl From<Mean> for Loss {
+    fn from(mean: Mean) -> Self {
+        Self { mean, metrics: Vec::new() }
+    }
+}
+
+/// One of the [`Losses`].
+#[derive(Debug, Clone)]
+pub struct Term {
+    /// The objective's name.
+    pub name: String,
+    /// Its factor in the total.
+    pub weight: f32,
+    /// Its loss and metrics.
+    pub loss: Loss,
+}
+
+/// Every objective's loss on one batch.
+#[derive(Debug, Clone)]
+pub struct Losses {
+    terms: Vec<Term>,
+}
+
+impl Losses {
+    /// `None` if there is no term.
+    pub fn new(terms: Vec<Term>) -> Option<Self> {
+        (!terms.is_empty()).then_some(Self { terms })
+    }
+
+    /// Each objective's share.
+    pub fn terms(&self) -> &[Term] {
+        &self.terms
+    }
+
+    /// The weighted sum, `[1]`.
+    pub fn total(&self) -> Tensor<1> {
+        let weighted = self.terms.iter().map(|term| term.loss.mean.value() * term.weight);
+        weighted.reduce(Tensor::add).expect("there is a term")
+    }
+}
+
+/// What a training loop needs.
+pub trait Trainable: Module {
+    /// What one step reads.
+    type Batch;
+
+    /// The losses on `batch`, with every random choice drawn from `rng`.
+    ///
+    /// # Errors
+    ///
+    /// If the batch does not fit.
+    fn losses(&self, batch: &Self::Batch, rng: &mut Rng) -> Result<Losses>;
+
+    /// Called after each step of the optimiser.
+    fn after_step(&mut self) {}
+}

@@ -1,0 +1,55 @@
+use burn::module::{Module, ModuleVisitor, Param, ParamId};
+use burn::tensor::{Gradients, Tensor};
+
+/// One floating-point parameter, as [`parameters`] lists it.
+#[derive(Debug, Clone)]
+pub struct Parameter {
+    /// Its fields' names from the module down, joined by dots.
+    pub path: String,
+    /// What optimisers know it by.
+    pub id: ParamId,
+    /// Its sizes.
+    pub shape: Vec<usize>,
+    /// Its values, flattened and outside autodiff.
+    pub values: Tensor<1>,
+    /// Whether it asks for gradients.
+    pub is_trainable: bool,
+    /// Its gradient, flattened.
+    pub gradient: Option<Tensor<1>>,
+}
+
+/// Lists the parameters of `module` in order, each with its part of `gradients` if those are given.
+pub fn parameters(module: &impl Module, gradients: Option<&Gradients>) -> Vec<Parameter> {
+    let mut lister = Lister { path: Vec::new(), gradients, found: Vec::new() };
+    module.visit(&mut lister);
+    lister.found
+}
+
+struct Lister<'a> {
+    path: Vec<String>,
+    gradients: Option<&'a Gradients>,
+    found: Vec<Parameter>,
+}
+
+impl ModuleVisitor for Lister<'_> {
+    fn enter_module(&mut self, name: &str, _container: &str) {
+        self.path.push(name.into());
+    }
+
+    fn exit_module(&mut self, _name: &str, _container: &str) {
+        self.path.pop();
+    }
+
+    fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
+        let values = param.val();
+        let gradient = self.gradients.filter(|_| values.is_require_grad()).and_then(|gradients| values.grad(gradients));
+        self.found.push(Parameter {
+            path: self.path.join("."),
+            id: param.id,
+            shape: values.dims().into(),
+            is_trainable: values.is_require_grad(),
+            gradient: gradient.map(|gradient| gradient.reshape([-1])),
+            values: values.without_autodiff().reshape([-1]),
+        });
+    }
+}

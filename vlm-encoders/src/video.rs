@@ -1,0 +1,158 @@
+use burn::config::Config;
+use burn::module::{Module, Param};
+use burn::tensor::{Int, Tensor};
+use vlm_core::layers::{Linear, LinearConfig, Pooling, PoolingConfig, Transformer, TransformerConfig};
+use vlm_core::{
+    Error, Init, Layout, Padding, PartConfig, Result, Selection, Spec, Tokens, VisionEncoder, VisionProfile, Visual,
+    VisualKind, indices,
+};
+
+use crate::cells;
+
+/// The settings of a [`VideoEncoder`].
+#[derive(Config, Debug)]
+pub struct VideoEncoderConfig {
+    /// The most frames in a clip.
+    pub max_frames: usize,
+    /// The temporal encoder, over the tokens of all frames.
+    pub transformer: TransformerConfig,
+    /// Reduces each frame to one token. Without it, every cell of every frame is a token.
+    #[config(default = "Some(PoolingConfig::Mean)")]
+    pub pooling: Option<PoolingConfig>,
+}
+
+impl PartConfig for VideoEncoderConfig {
+    const KIND: &'static str = "video";
+}
+
+impl VideoEncoderConfig {
+    /// Creates the encoder over `frames`, which encodes one picture at a time.
+    ///
+    /// # Errors
+    ///
+    /// If `frames` does not take plain pictures, or a setting is invalid.
+    pub fn init<E: VisionEncoder>(&self, frames: E, init: &mut Init) -> Result<VideoEncoder<E>> {
+        let VisionProfile { width: frame_width, takes, .. } = frames.profile();
+        if takes != VisualKind::Pixels {
+            return Err(Error::Refused(format!("a video encoder needs an encoder of pictures, not one of {takes}")));
+        }
+        Error::check_sizes(&[("max_frames", self.max_frames)])?;
+        let transformer = self.transformer.init(init)?;
+        let width = transformer.width();
+        Ok(VideoEncoder {
+            frames,
+            pooling: self.pooling.as_ref().map(|pooling| pooling.init(frame_width, init)).transpose()?,
+            mask_token: self.pooling.is_some().then(|| init.random([width], 0.02)),
+            projection: LinearConfig::new(frame_width, width).init_if_widths_differ(init),
+            // Frames' tokens have unit scale, and their order must not be lost in it.
+            times: init.random([self.max_frames, width], 0.3),
+            transformer,
+            config: self.clone(),
+        })
+    }
+}
+
+/// Encodes each frame alone, adds its time, and runs a temporal encoder over the clip.
+#[derive(Module, Debug)]
+pub struct VideoEncoder<E> {
+    frames: E,
+    pooling: Option<Pooling>,
+    mask_token: Option<Param<Tensor<1>>>,
+    projection: Option<Linear>,
+    times: Param<Tensor<2>>,
+    transformer: Transformer,
+    #[module(skip)]
+    config: VideoEncoderConfig,
+}
+
+/// The real frames of some clips, as one batch of pictures.
+struct Stills {
+    pictures: Visual,
+    real: Selection,
+}
+
+impl Stills {
+    fn of(input: &Visual, max_frames: usize) -> Result<Self> {
+        let (clips, real) = input.frames()?;
+        let [_, frames] = real.dims();
+        if frames > max_frames || real.count() == 0 {
+            return Err(Error::Shape(format!(
+                "clips of {frames} frames do not fit its 1 to {max_frames}; sample fewer"
+            )));
+        }
+        let chosen = indices(real.iter().map(|(clip, frame)| clip * frames + frame), &clips.device());
+        Ok(Self { pictures: Visual::Pixels(clips.flatten::<4>(0, 1).select(0, chosen)), real })
+    }
+
+    /// For each slot of each clip, the picture that fills it. Padding repeats one.
+    fn slots(&self, device: &burn::tensor::Device) -> Tensor<1, Int> {
+        let seen = self.real.flags().iter().scan(0usize, |seen, &is_real| {
+            *seen += usize::from(is_real);
+            Some(seen.saturating_sub(1))
+        });
+        indices(seen, device)
+    }
+
+    /// `[pictures, tokens, width]` to `[clips, frames × tokens, width]`.
+    fn regroup(&self, x: Tensor<3>) -> Tensor<3> {
+        let ([clips, frames], [_, tokens, width]) = (self.real.dims(), x.dims());
+        x.clone().select(0, self.slots(&x.device())).reshape([clips, frames * tokens, width])
+    }
+
+    /// The part of a choice among the clips' tokens that falls on each picture.
+    fn split(&self, hide: &Selection) -> Result<Selection> {
+        let ([clips, frames], pictures) = (self.real.dims(), self.real.iter().collect::<Vec<_>>());
+        let tokens = hide.dims()[1] / frames;
+        hide.check([clips, frames * tokens])?;
+        Ok(Selection::from_fn([pictures.len(), tokens], |at, token| {
+            hide.contains(pictures[at].0, pictures[at].1 * tokens + token)
+        }))
+    }
+}
+
+impl<E: VisionEncoder> VisionEncoder for VideoEncoder<E> {
+    fn profile(&self) -> VisionProfile {
+        let frames = self.frames.profile();
+        VisionProfile::new(self.transformer.width(), VisualKind::Frames)
+            .with_features(frames.feature_width)
+            .with_codes(frames.codes.filter(|_| self.pooling.is_none()))
+    }
+
+    fn encode(&self, input: &Visual, hide: Option<&Selection>) -> Result<Tokens> {
+        let stills = Stills::of(input, self.config.max_frames)?;
+        let grid = match &self.pooling {
+            Some(pooling) => pooling.forward(&self.frames.encode(&stills.pictures, None)?).unsqueeze_dim(1),
+            None => {
+                let hide = hide.map(|hide| stills.split(hide)).transpose()?;
+                cells::as_grid(&self.frames.encode(&stills.pictures, hide.as_ref())?)?
+            }
+        };
+        let ([clips, frames], [_, rows, cols, _]) = (stills.real.dims(), grid.dims());
+        let mut x = self.projection.iter().fold(stills.regroup(grid.flatten(1, 2)), |x, linear| linear.forward(x));
+        if let (Some(hide), Some(mask_token)) = (hide, &self.mask_token) {
+            x = hide.replace(x, Some(mask_token.val()))?;
+        }
+        let length = frames * rows * cols;
+        let times = self.times.val().select(0, indices((0..length).map(|at| at / (rows * cols)), &x.device()));
+        let real = Selection::from_fn([clips, length], |clip, at| stills.real.contains(clip, at / (rows * cols)));
+        let tokens = Tokens::new(x + times.unsqueeze()).with_padding(Padding::around(real))?;
+        Ok(self.transformer.forward(tokens.with_layout(Layout::Grid { leading: 0, frames, rows, cols })?, None))
+    }
+
+    /// Those of the frames' encoder; their mean over a frame, if that is one token.
+    fn features(&self, input: &Visual) -> Result<Tensor<3>> {
+        let stills = Stills::of(input, self.config.max_frames)?;
+        let features = self.frames.features(&stills.pictures)?;
+        Ok(stills.regroup(if self.pooling.is_some() { features.mean_dim(1) } else { features }))
+    }
+
+    fn codes(&self, input: &Visual) -> Result<Tensor<2, Int>> {
+        let stills = Stills::of(input, self.config.max_frames)?;
+        let codes = self.frames.codes(&stills.pictures)?;
+        Ok(codes.clone().select(0, stills.slots(&codes.device())).reshape([input.batch_size() as i32, -1]))
+    }
+
+    fn spec(&self) -> Option<Spec> {
+        Spec::around(&self.config, self.frames.spec())
+    }
+}

@@ -1,0 +1,60 @@
+use burn::config::Config;
+use burn::module::Module;
+use vlm_core::layers::{Transformer, TransformerConfig};
+use vlm_core::{Fused, Fusion, FusionProfile, Init, PartConfig, Result, Streams, Tokens, Widths};
+
+use crate::inlets::{Inlets, embeddings_and_spec};
+
+/// The settings of a [`CrossAttention`].
+#[derive(Config, Debug)]
+pub struct CrossAttentionConfig {
+    /// The transformer over the text. Each block is given cross-attention.
+    pub transformer: TransformerConfig,
+}
+
+impl PartConfig for CrossAttentionConfig {
+    const KIND: &'static str = "cross-attention";
+}
+
+impl CrossAttentionConfig {
+    /// Creates the fusion, for tokens of the given widths.
+    ///
+    /// # Errors
+    ///
+    /// If the transformer has no block, or its settings are invalid.
+    pub fn init(&self, inputs: Widths, init: &mut Init) -> Result<CrossAttention> {
+        self.transformer.check_depth(1)?;
+        let (mut transformer, width) = (self.transformer.clone(), self.transformer.block.width);
+        transformer.block.memory_width = Some(width);
+        Ok(CrossAttention {
+            transformer: transformer.init(init)?,
+            inlets: Inlets::new(inputs, Widths::equal(width), init),
+            config: self.clone(),
+        })
+    }
+}
+
+/// The one-way dual stream of ALBEF and BLIP: the text reads the picture, which stays as it is.
+#[derive(Module, Debug)]
+pub struct CrossAttention {
+    inlets: Inlets,
+    transformer: Transformer,
+    #[module(skip)]
+    config: CrossAttentionConfig,
+}
+
+impl Fusion for CrossAttention {
+    fn profile(&self) -> FusionProfile {
+        let mut profile = self.inlets.profile();
+        profile.vision_reads_text = false;
+        profile
+    }
+
+    fn fuse(&self, streams: Streams) -> Result<Fused> {
+        let vision = self.inlets.vision(&streams.vision);
+        let text = self.transformer.forward(self.inlets.text(&streams.text), Some(&vision));
+        Ok(Streams { vision, text, tags: None }.into())
+    }
+
+    embeddings_and_spec!();
+}

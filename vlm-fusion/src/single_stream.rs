@@ -1,0 +1,78 @@
+use burn::config::Config;
+use burn::module::{Module, Param};
+use burn::tensor::Tensor;
+use vlm_core::layers::{Transformer, TransformerConfig};
+use vlm_core::{Fused, Fusion, FusionProfile, Init, PartConfig, Result, Streams, Tokens, Widths};
+
+use crate::inlets::{Inlets, embeddings_and_spec};
+
+/// The settings of a [`SingleStream`].
+#[derive(Config, Debug)]
+pub struct SingleStreamConfig {
+    /// The transformer over the joined tokens.
+    pub transformer: TransformerConfig,
+    /// Whether the pictures' tags are a third segment, as in OSCAR.
+    #[config(default = false)]
+    pub tags: bool,
+}
+
+impl PartConfig for SingleStreamConfig {
+    const KIND: &'static str = "single-stream";
+}
+
+impl SingleStreamConfig {
+    /// Creates the fusion, for tokens of the given widths.
+    ///
+    /// # Errors
+    ///
+    /// If the transformer has no block, or its settings are invalid.
+    pub fn init(&self, inputs: Widths, init: &mut Init) -> Result<SingleStream> {
+        self.transformer.check_depth(1)?;
+        let transformer = self.transformer.init(init)?;
+        Ok(SingleStream {
+            inlets: Inlets::new(inputs, Widths::equal(transformer.width()), init),
+            modalities: init.random([2 + usize::from(self.tags), transformer.width()], 0.02),
+            transformer,
+            config: self.clone(),
+        })
+    }
+}
+
+/// One transformer over the picture's tokens, the tags and the text, each marked with its modality.
+#[derive(Module, Debug)]
+pub struct SingleStream {
+    inlets: Inlets,
+    /// For vision, text and tags.
+    modalities: Param<Tensor<2>>,
+    transformer: Transformer,
+    #[module(skip)]
+    config: SingleStreamConfig,
+}
+
+impl Fusion for SingleStream {
+    fn profile(&self) -> FusionProfile {
+        let mut profile = self.inlets.profile();
+        profile.reads_tags = self.config.tags;
+        profile
+    }
+
+    fn fuse(&self, streams: Streams) -> Result<Fused> {
+        let marked = |tokens: Tokens, row| tokens.map(|x| x + self.modalities.val().narrow(0, row, 1).unsqueeze());
+        let vision = marked(self.inlets.vision(&streams.vision), 0);
+        let text = marked(self.inlets.text(&streams.text), 1);
+        let tags = streams.tags.filter(|_| self.config.tags).map(|tags| marked(self.inlets.text(&tags), 2));
+
+        // The text comes last, so that all else belongs to its prefix.
+        let parts: Vec<&Tokens> = [&vision].into_iter().chain(&tags).chain([&text]).collect();
+        let mixed = self.transformer.forward(Tokens::join(&parts)?, None).values();
+        let mut start = 0;
+        let mut next = |tokens: Tokens| {
+            let [_, length] = tokens.positions();
+            start += length;
+            tokens.map(|_| mixed.clone().narrow(1, start - length, length))
+        };
+        Ok(Streams { vision: next(vision), tags: tags.map(&mut next), text: next(text) }.into())
+    }
+
+    embeddings_and_spec!();
+}

@@ -1,0 +1,55 @@
+use burn::module::Module;
+use vlm_core::layers::Similarity;
+use vlm_core::{Error, Result, TextEncoder, VisionEncoder};
+
+use crate::readout::Readout;
+use crate::{DualEncoder, Tower, Vlp};
+
+/// A dual encoder as it is served: two towers whose vectors share a space. Either may be left out, to save its memory.
+#[derive(Module, Debug)]
+pub struct TwoTowers<V, T> {
+    vision: Option<Tower<V>>,
+    text: Option<Tower<T>>,
+    similarity: Option<Similarity>,
+}
+
+impl<V, T> TwoTowers<V, T> {
+    /// Joins the towers. The similarity is kept only if there are two.
+    ///
+    /// # Errors
+    ///
+    /// If the towers' widths differ.
+    pub fn new(vision: Option<Tower<V>>, text: Option<Tower<T>>, similarity: Similarity) -> Result<Self> {
+        let both = vision.as_ref().zip(text.as_ref());
+        let both = both.map(|(vision, text)| Readout::check_pair(&vision.readout, &text.readout)).transpose()?;
+        Ok(Self { vision, text, similarity: both.map(|()| similarity) })
+    }
+
+    /// The tower for pictures.
+    pub fn vision(&self) -> Option<&Tower<V>> {
+        self.vision.as_ref()
+    }
+
+    /// The tower for texts.
+    pub fn text(&self) -> Option<&Tower<T>> {
+        self.text.as_ref()
+    }
+
+    /// How the two towers' vectors are compared.
+    pub fn similarity(&self) -> Option<&Similarity> {
+        self.similarity.as_ref()
+    }
+}
+
+impl<V: VisionEncoder, T: TextEncoder> TwoTowers<V, T> {
+    /// The same encoders and embeddings as a composed model, which objectives can train.
+    ///
+    /// # Errors
+    ///
+    /// If a tower was left out.
+    pub fn into_vlp(self) -> Result<Vlp<V, T, DualEncoder>> {
+        let (vision, text) =
+            self.vision.zip(self.text).ok_or_else(|| Error::Refused("a tower is missing; load both".into()))?;
+        Vlp::new(vision.encoder, text.encoder, DualEncoder::new(vision.readout, text.readout)?)
+    }
+}

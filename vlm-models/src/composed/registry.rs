@@ -1,0 +1,197 @@
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use burn::tensor::Device;
+use serde::Deserialize;
+use vlm_core::{
+    AnyFusion, AnyText, AnyVision, Fusion, Init, ObjectiveConfig, Part, PartConfig, Spec, TextEncoder, VisionEncoder,
+    Widths,
+};
+use vlm_encoders::{
+    GridEncoderConfig, PatchEncoderConfig, RegionEncoderConfig, ResNetConfig, RoiEncoderConfig, TextTransformerConfig,
+    VideoEncoderConfig,
+};
+use vlm_fusion::{
+    AnyVlp, CoAttentionConfig, CrossAttentionConfig, DualEncoderConfig, HybridConfig, SingleStreamConfig, Vlp,
+};
+use vlm_objectives::{
+    AlignmentConfig, AnswerClassificationConfig, CaptioningConfig, ContrastiveConfig, FrameOrderConfig,
+    MaskedLanguageConfig, MaskedVisionConfig, MatchingConfig, PrefixLanguageConfig, Task,
+};
+
+use super::{Description, FORMAT, MODEL_TYPE};
+use crate::settings::read_config;
+use crate::weights::{self, Checkpoint, KeyMap};
+use crate::{Error, Hub, ModelFiles, Result};
+
+type Built<T> = vlm_core::Result<T>;
+
+/// Builds parts from their [`Spec`]s. The default knows every built-in kind; add your own by their `init` functions.
+pub struct Registry {
+    vision: Kinds<(), AnyVision>,
+    text: Kinds<(), AnyText>,
+    fusion: Kinds<Widths, AnyFusion>,
+    objectives: Kinds<(Task<AnyVlp>, f32), Task<AnyVlp>>,
+}
+
+/// For each kind in one role, what builds a `T` from its spec and an `A`.
+struct Kinds<A, T>(BTreeMap<&'static str, Builder<A, T>>);
+type Builder<A, T> = Box<dyn Fn(&Spec, A, &Kinds<A, T>, &mut Init) -> Built<T> + Send + Sync>;
+
+impl<A: 'static, T: 'static> Kinds<A, T> {
+    fn add<C: PartConfig>(&mut self, build: impl Fn(C, A, &mut Init) -> Built<T> + Send + Sync + 'static) {
+        self.0.insert(C::KIND, Box::new(move |spec, argument, _, init| build(spec.config()?, argument, init)));
+    }
+
+    fn add_around<C: PartConfig>(&mut self, build: impl Fn(C, T, &mut Init) -> Built<T> + Send + Sync + 'static) {
+        let around = move |spec: &Spec, argument, kinds: &Self, init: &mut Init| {
+            let inner =
+                spec.inner.as_ref().ok_or(vlm_core::Error::Config { field: "inner", problem: "is missing".into() })?;
+            build(spec.config()?, kinds.build(inner, argument, init)?, init)
+        };
+        self.0.insert(C::KIND, Box::new(around));
+    }
+
+    fn build(&self, spec: &Spec, argument: A, init: &mut Init) -> Built<T> {
+        let build = self.0.get(spec.kind.as_str()).ok_or_else(|| {
+            let known = self.0.keys().copied().collect::<Vec<_>>().join(", ");
+            vlm_core::Error::Refused(format!(
+                "the kind {:?} is not one of {known}; add it to the `Registry`",
+                spec.kind
+            ))
+        })?;
+        build(spec, argument, self, init)
+    }
+}
+
+impl Default for Registry {
+    fn default() -> Self {
+        let (vision, text, fusion, objectives) = Default::default();
+        Self { vision: Kinds(vision), text: Kinds(text), fusion: Kinds(fusion), objectives: Kinds(objectives) }
+            .with_vision(PatchEncoderConfig::init)
+            .with_vision(ResNetConfig::init)
+            .with_vision(RegionEncoderConfig::init)
+            .with_vision_around(GridEncoderConfig::init)
+            .with_vision_around(RoiEncoderConfig::init)
+            .with_vision_around(VideoEncoderConfig::init)
+            .with_text(TextTransformerConfig::init)
+            .with_fusion(SingleStreamConfig::init)
+            .with_fusion(CoAttentionConfig::init)
+            .with_fusion(CrossAttentionConfig::init)
+            .with_fusion(DualEncoderConfig::init)
+            .with_fusion_around(HybridConfig::init)
+            .with_objective::<MaskedLanguageConfig>()
+            .with_objective::<PrefixLanguageConfig>()
+            .with_objective::<CaptioningConfig>()
+            .with_objective::<MaskedVisionConfig>()
+            .with_objective::<MatchingConfig>()
+            .with_objective::<ContrastiveConfig>()
+            .with_objective::<AlignmentConfig>()
+            .with_objective::<FrameOrderConfig>()
+            .with_objective::<AnswerClassificationConfig>()
+    }
+}
+
+impl Registry {
+    /// Adds a kind of vision encoder.
+    #[must_use]
+    pub fn with_vision<C: PartConfig, V: VisionEncoder + Part>(mut self, build: fn(&C, &mut Init) -> Built<V>) -> Self {
+        self.vision.add(move |config, (), init| build(&config, init).map(AnyVision::new));
+        self
+    }
+
+    /// Adds a kind of vision encoder that wraps another.
+    #[must_use]
+    pub fn with_vision_around<C: PartConfig, V: VisionEncoder + Part>(
+        mut self,
+        build: fn(&C, AnyVision, &mut Init) -> Built<V>,
+    ) -> Self {
+        self.vision.add_around(move |config, inner, init| build(&config, inner, init).map(AnyVision::new));
+        self
+    }
+
+    /// Adds a kind of text encoder.
+    #[must_use]
+    pub fn with_text<C: PartConfig, T: TextEncoder + Part>(mut self, build: fn(&C, &mut Init) -> Built<T>) -> Self {
+        self.text.add(move |config, (), init| build(&config, init).map(AnyText::new));
+        self
+    }
+
+    /// Adds a kind of fusion.
+    #[must_use]
+    pub fn with_fusion<C: PartConfig, F: Fusion + Part>(
+        mut self,
+        build: fn(&C, Widths, &mut Init) -> Built<F>,
+    ) -> Self {
+        self.fusion.add(move |config, widths, init| build(&config, widths, init).map(AnyFusion::new));
+        self
+    }
+
+    /// Adds a kind of fusion that wraps another.
+    #[must_use]
+    pub fn with_fusion_around<C: PartConfig, F: Fusion + Part>(
+        mut self,
+        build: fn(&C, AnyFusion, &mut Init) -> Built<F>,
+    ) -> Self {
+        self.fusion.add_around(move |config, inner, init| build(&config, inner, init).map(AnyFusion::new));
+        self
+    }
+
+    /// Adds a kind of objective.
+    #[must_use]
+    pub fn with_objective<C: ObjectiveConfig>(mut self) -> Self {
+        self.objectives.add(|config: C, (task, weight), _| task.with(weight, config));
+        self
+    }
+
+    /// Builds a model with fresh weights.
+    ///
+    /// # Errors
+    ///
+    /// If a kind is unknown, or its settings are invalid.
+    pub fn build(&self, vision: &Spec, text: &Spec, fusion: &Spec, init: &mut Init) -> Built<AnyVlp> {
+        let in_part = vlm_core::Error::in_part;
+        let vision = self.vision.build(vision, (), init).map_err(in_part("the vision encoder"))?;
+        let text = self.text.build(text, (), init).map_err(in_part("the text encoder"))?;
+        let fusion = self.fusion.build(fusion, Widths::of(&vision, &text), init).map_err(in_part("the fusion"))?;
+        Vlp::new(vision, text, fusion)
+    }
+
+    /// Loads what [`Save`](super::Save) wrote, from a folder or the Hugging Face Hub. Nothing in it is frozen.
+    ///
+    /// # Errors
+    ///
+    /// If a file cannot be had or is damaged, a kind is unknown, or the tensors are not exactly those described.
+    pub fn load(&self, model: impl AsRef<Path>, device: &Device) -> Result<Task<AnyVlp>> {
+        let files = ModelFiles::open(model, &Hub::default())?;
+        let path = files.get("config.json")?;
+        let (config, model_type) = read_config(&path)?;
+        if model_type != MODEL_TYPE {
+            return Err(Error::UnsupportedModel {
+                path,
+                model_type,
+                supported: "a model that was composed and saved with vlm",
+            });
+        }
+        if let Some(version) = config["vlm_format"].as_u64().filter(|&version| version > FORMAT) {
+            return Err(Error::later_format(&path, version));
+        }
+        let description = Description::deserialize(config).map_err(Error::settings(&path))?;
+        let task = self.task(&description, &mut Init::new(device, 0)).map_err(|cause| match cause.root() {
+            vlm_core::Error::Refused(_) => Error::content(&path, cause.to_string()),
+            _ => Error::settings(&path)(cause),
+        })?;
+        let (task, _) = weights::load(task, &Checkpoint::open(&files)?, &KeyMap::default())?;
+        files.remember();
+        Ok(task)
+    }
+
+    fn task(&self, description: &Description, init: &mut Init) -> Built<Task<AnyVlp>> {
+        let model = self.build(&description.vision, &description.text, &description.fusion, init)?;
+        let task = Task::new(model, init);
+        description
+            .objectives
+            .iter()
+            .try_fold(task, |task, it| self.objectives.build(&it.objective, (task, it.weight), init))
+    }
+}

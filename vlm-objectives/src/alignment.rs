@@ -1,0 +1,84 @@
+use burn::config::Config;
+use burn::module::Module;
+use burn::tensor::Tensor;
+use vlm_core::layers::{Linear, LinearConfig};
+use vlm_core::{
+    Error, Fused, Init, Loss, Mean, Objective, ObjectiveConfig, PartConfig, Pass, Profile, Result, Rng, Selection,
+    Widths, indices,
+};
+
+use crate::losses::Ipot;
+use crate::sampling;
+
+/// The settings of [`Alignment`].
+#[derive(Config, Debug)]
+pub struct AlignmentConfig {
+    /// How the transport plan is found.
+    #[config(default = "Ipot::new()")]
+    pub transport: Ipot,
+}
+
+impl PartConfig for AlignmentConfig {
+    const KIND: &'static str = "alignment";
+}
+
+impl ObjectiveConfig for AlignmentConfig {
+    type Objective = Alignment;
+
+    fn init(&self, model: &Profile, init: &mut Init) -> Result<Alignment> {
+        Error::check_range("iterations", self.transport.iterations, 1..=10_000)?;
+        // Any less, and the largest cost would underflow.
+        Error::check_range("proximity", self.transport.proximity, 0.05..=1e4)?;
+        let Widths { vision, text } = model.fusion.outputs;
+        Ok(Alignment {
+            projection: LinearConfig::new(vision, text).init_if_widths_differ(init),
+            transport: self.transport,
+        })
+    }
+}
+
+/// WRA: shrinks the transport distance between a text's words and its picture's content tokens,
+/// and widens it for a false picture. The loss can be negative. Its metrics are the true pairs'
+/// `distance`, and the `accuracy` of preferring the true picture.
+#[derive(Module, Debug)]
+pub struct Alignment {
+    projection: Option<Linear>,
+    #[module(skip)]
+    transport: Ipot,
+}
+
+impl Alignment {
+    /// The distance between each text and its picture, `[batch]`.
+    ///
+    /// # Errors
+    ///
+    /// If the model fails.
+    pub fn distances(&self, pass: &Pass) -> Result<Tensor<1>> {
+        Ok(self.between(pass.fused()?, pass.batch().text().words()))
+    }
+
+    fn between(&self, fused: Fused, words: &Selection) -> Tensor<1> {
+        let content = fused.streams.vision.content();
+        let regions = self.projection.iter().fold(content.values(), |x, projection| projection.forward(x));
+        self.transport.distances((fused.streams.text.values(), words), (regions, &content.real()))
+    }
+}
+
+impl Objective for Alignment {
+    fn loss(&self, pass: &Pass, rng: &mut Rng) -> Result<Loss> {
+        let (words, regions) = (pass.batch().text().words(), pass.vision()?.content().real());
+        let has_any = |selection: &Selection, row| selection.row(row).contains(&true);
+        let mut negatives = sampling::random_negatives(&pass.batch().true_pairs(), rng);
+        negatives
+            .retain(|&(picture, text)| has_any(words, text) && has_any(&regions, text) && has_any(&regions, picture));
+        if negatives.is_empty() {
+            return Ok(Mean::empty(&pass.device()).into());
+        }
+        let texts: Vec<_> = negatives.iter().map(|&(_, text)| text).collect();
+        let far = self.between(pass.fuse_pairs(&negatives)?, &words.rows(&texts));
+        let near = self.distances(pass)?.select(0, indices(texts, &pass.device()));
+        Ok(Loss::from(Mean::of(Tensor::cat(vec![near.clone(), -far.clone()], 0)))
+            .with_metric("distance", Mean::of(near.clone()))
+            .with_metric("accuracy", Mean::of(near.lower(far).float())))
+    }
+}

@@ -1,0 +1,80 @@
+use burn::config::Config;
+use burn::module::Module;
+use burn::tensor::Tensor;
+use vlm_core::layers::Similarity;
+use vlm_core::{Init, Loss, Mean, Objective, ObjectiveConfig, PartConfig, Pass, Profile, Result, Rng};
+
+use crate::losses;
+
+/// CLIP keeps its scale at or below this, where training is still stable.
+const MAX_SOFTMAX_SCALE: f32 = 100.0;
+
+/// How pairs compete.
+#[derive(Config, Debug, Copy, PartialEq, Eq)]
+pub enum Contrast {
+    /// Each picture picks its text among the batch's, and each text its picture, as in CLIP.
+    Softmax,
+    /// Every pair is judged alone, as in SigLIP.
+    Sigmoid,
+}
+
+/// The settings of [`Contrastive`].
+#[derive(Config, Debug)]
+pub struct ContrastiveConfig {
+    /// How pairs compete.
+    #[config(default = "Contrast::Softmax")]
+    pub contrast: Contrast,
+}
+
+impl PartConfig for ContrastiveConfig {
+    const KIND: &'static str = "contrastive";
+}
+
+impl ObjectiveConfig for ContrastiveConfig {
+    type Objective = Contrastive;
+
+    fn init(&self, model: &Profile, init: &mut Init) -> Result<Contrastive> {
+        model.embedding_width()?;
+        let similarity = match self.contrast {
+            Contrast::Softmax => Similarity::for_softmax(init),
+            Contrast::Sigmoid => Similarity::for_sigmoid(init),
+        };
+        Ok(Contrastive { similarity, contrast: self.contrast })
+    }
+}
+
+/// VLC: draws the embeddings of true pairs together, and pushes the others apart. Its metric,
+/// `accuracy`, is the share of pictures whose closest text in the batch is a true one.
+#[derive(Module, Debug)]
+pub struct Contrastive {
+    similarity: Similarity,
+    #[module(skip)]
+    contrast: Contrast,
+}
+
+impl Contrastive {
+    /// The learned scale and bias.
+    pub fn similarity(&self) -> &Similarity {
+        &self.similarity
+    }
+}
+
+impl Objective for Contrastive {
+    fn loss(&self, pass: &Pass, _: &mut Rng) -> Result<Loss> {
+        let ([pictures, texts], true_pairs) = (pass.embeddings()?, pass.batch().true_pairs());
+        let logits = self.similarity.logits(pictures, texts);
+        let closest = logits.clone().detach().argmax(1);
+        let is_right: Tensor<1> = true_pairs.to_tensor(&logits.device()).float().gather(1, closest).squeeze_dim(1);
+        let losses = match self.contrast {
+            Contrast::Softmax => losses::softmax_contrastive(logits, &true_pairs),
+            Contrast::Sigmoid => losses::sigmoid_contrastive(logits, &true_pairs),
+        };
+        Ok(Loss::from(Mean::of(losses)).with_metric("accuracy", Mean::of(is_right)))
+    }
+
+    fn after_step(&mut self) {
+        if self.contrast == Contrast::Softmax {
+            self.similarity.limit_scale(MAX_SOFTMAX_SCALE);
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! Each formula as a plain function of tensors. A loss has one value for each item, so the caller chooses how to average.
+
+mod contrastive;
+mod prediction;
+mod transport;
+
+pub use contrastive::{sigmoid_contrastive, softmax_contrastive};
+pub use prediction::{binary_cross_entropy, classification, cross_entropy, kl_divergence, squared_error};
+pub use transport::Ipot;

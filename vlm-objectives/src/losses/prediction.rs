@@ -1,0 +1,34 @@
+use burn::tensor::activation::{log_sigmoid, log_softmax};
+use burn::tensor::{Int, Tensor};
+use vlm_core::{Loss, Mean};
+
+/// `−ln p(label)` for each row of `[items, classes]`. `smoothing` spreads that share of the target over all classes.
+pub fn cross_entropy(logits: Tensor<2>, labels: Tensor<1, Int>, smoothing: f32) -> Tensor<1> {
+    let surprise = -log_softmax(logits, 1);
+    let at_label = surprise.clone().gather(1, labels.unsqueeze_dim(1));
+    let smoothed =
+        if smoothing > 0.0 { at_label * (1.0 - smoothing) + surprise.mean_dim(1) * smoothing } else { at_label };
+    smoothed.squeeze_dim(1)
+}
+
+/// The mean [`cross_entropy`], with the metric `accuracy`.
+pub fn classification(logits: Tensor<2>, labels: Tensor<1, Int>, smoothing: f32) -> Loss {
+    let is_right = logits.clone().detach().argmax(1).squeeze_dim::<1>(1).equal(labels.clone());
+    Loss::from(Mean::of(cross_entropy(logits, labels, smoothing))).with_metric("accuracy", Mean::of(is_right.float()))
+}
+
+/// `Σ p·(ln p − ln softmax(logits))` for each row of `[items, classes]`, where `0·ln 0` is 0.
+pub fn kl_divergence(logits: Tensor<2>, probabilities: Tensor<2>) -> Tensor<1> {
+    let log_ratio = probabilities.clone().clamp_min(f32::MIN_POSITIVE).log() - log_softmax(logits, 1);
+    (probabilities * log_ratio).sum_dim(1).squeeze_dim(1)
+}
+
+/// The mean squared difference within each row of `[items, width]`.
+pub fn squared_error(predictions: Tensor<2>, targets: Tensor<2>) -> Tensor<1> {
+    (predictions - targets).square().mean_dim(1).squeeze_dim(1)
+}
+
+/// The cross-entropy of each logit's sigmoid against its score from 0 to 1, summed within each row.
+pub fn binary_cross_entropy(logits: Tensor<2>, scores: Tensor<2>) -> Tensor<1> {
+    (-(scores * logits.clone() + log_sigmoid(-logits))).sum_dim(1).squeeze_dim(1)
+}

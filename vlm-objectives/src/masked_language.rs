@@ -1,0 +1,131 @@
+use burn::config::Config;
+use burn::module::Module;
+use burn::tensor::Tensor;
+use vlm_core::{
+    Error, Init, Loss, Mean, Objective, ObjectiveConfig, PartConfig, Pass, Profile, Result, Rng, Selection, Streams,
+    Text, indices,
+};
+
+use crate::heads::WordHead;
+use crate::{losses, requirements, sampling};
+
+/// The settings of [`MaskedLanguage`].
+#[derive(Config, Debug)]
+pub struct MaskedLanguageConfig {
+    /// The id of the token that stands for a hidden word.
+    pub mask_id: u32,
+    /// The share of words to predict; at least one in each text.
+    #[config(default = 0.15)]
+    pub rate: f32,
+    /// Of those, the share that becomes a random word, and not the mask.
+    #[config(default = 0.1)]
+    pub random_share: f32,
+    /// Of those, the share that stays as it is.
+    #[config(default = 0.1)]
+    pub unchanged_share: f32,
+}
+
+impl PartConfig for MaskedLanguageConfig {
+    const KIND: &'static str = "masked-language";
+}
+
+impl ObjectiveConfig for MaskedLanguageConfig {
+    type Objective = MaskedLanguage;
+
+    fn init(&self, model: &Profile, init: &mut Init) -> Result<MaskedLanguage> {
+        requirements::text_reads_vision(model)?;
+        Error::check_range("mask_id", self.mask_id as usize, 0..=model.vocabulary - 1)?;
+        Error::check_range("rate", self.rate, 0.0..=1.0)?;
+        Error::check_range("random_share", self.random_share, 0.0..=1.0)?;
+        Error::check_range("unchanged_share", self.unchanged_share, 0.0..=1.0 - self.random_share)?;
+        Ok(MaskedLanguage { head: WordHead::new(model, init), config: self.clone() })
+    }
+}
+
+/// MLM: predicts hidden words, and hidden tags, from the rest and the picture. Its metric is `accuracy`.
+#[derive(Module, Debug)]
+pub struct MaskedLanguage {
+    head: WordHead,
+    #[module(skip)]
+    config: MaskedLanguageConfig,
+}
+
+/// A text as it was, as the model sees it, and where it must be restored.
+struct Riddle<'a> {
+    original: &'a Text,
+    corrupted: Text,
+    chosen: Selection,
+}
+
+impl MaskedLanguage {
+    /// The loss when exactly the `hidden` words are masked.
+    ///
+    /// # Errors
+    ///
+    /// If `hidden` does not fit the text, or the model fails.
+    pub fn loss_at(&self, pass: &Pass, hidden: &Selection) -> Result<Loss> {
+        self.solve(pass, self.masked(pass, hidden)?, None)
+    }
+
+    /// Masks the `hidden` words, and scores every word for each: `[hidden, vocabulary]`, or `None` if none is hidden.
+    ///
+    /// # Errors
+    ///
+    /// As [`loss_at`](Self::loss_at).
+    pub fn logits(&self, pass: &Pass, hidden: &Selection) -> Result<Option<Tensor<2>>> {
+        let states = hidden.take(pass.fuse_text(&self.masked(pass, hidden)?.corrupted)?.streams.text.values())?;
+        Ok(states.map(|states| self.head.forward(states, pass.model().token_embeddings())))
+    }
+
+    fn masked<'a>(&self, pass: &Pass<'a>, hidden: &Selection) -> Result<Riddle<'a>> {
+        let original = pass.batch().text();
+        hidden.check(original.dims())?;
+        let chosen =
+            Selection::from_fn(hidden.dims(), |row, at| hidden.contains(row, at) && original.real().contains(row, at));
+        let corrupted =
+            original.clone().map_ids(|row, at, id| if chosen.contains(row, at) { self.config.mask_id } else { id });
+        Ok(Riddle { original, corrupted, chosen })
+    }
+
+    fn corrupt<'a>(&self, original: &'a Text, vocabulary: usize, rng: &mut Rng) -> Riddle<'a> {
+        let MaskedLanguageConfig { mask_id, rate, random_share, unchanged_share } = self.config;
+        let chosen = sampling::some_of(original.words(), rate, rng);
+        let corrupted = original.clone().map_ids(|row, at, id| match chosen.contains(row, at).then(|| rng.f32()) {
+            Some(draw) if draw < random_share => rng.u32(..vocabulary as u32),
+            Some(draw) if draw >= random_share + unchanged_share => mask_id,
+            _ => id,
+        });
+        Riddle { original, corrupted, chosen }
+    }
+
+    fn solve(&self, pass: &Pass, words: Riddle, tags: Option<Riddle>) -> Result<Loss> {
+        let model = pass.model();
+        let Streams { text, tags: fused_tags, .. } = model
+            .fuse(Streams {
+                vision: pass.vision()?,
+                text: model.encode_text(&words.corrupted)?,
+                tags: tags.as_ref().map_or_else(|| pass.tags(), |tags| model.encode_text(&tags.corrupted).map(Some))?,
+            })?
+            .streams;
+        let (mut states, mut labels) = (Vec::new(), Vec::new());
+        for (riddle, tokens) in [(words, text)].into_iter().chain(tags.zip(fused_tags)) {
+            // A masked id never reaches the encoder, which would refuse one that it lacks.
+            riddle.original.check_ids(model.profile().vocabulary)?;
+            states.extend(riddle.chosen.take(tokens.values())?);
+            labels.extend(riddle.chosen.iter().map(|(row, at)| riddle.original.row(row)[at] as usize));
+        }
+        if labels.is_empty() {
+            return Ok(Mean::empty(&pass.device()).into());
+        }
+        let logits = self.head.forward(Tensor::cat(states, 0), model.token_embeddings());
+        Ok(losses::classification(logits, indices(labels, &pass.device()), 0.0))
+    }
+}
+
+impl Objective for MaskedLanguage {
+    fn loss(&self, pass: &Pass, rng: &mut Rng) -> Result<Loss> {
+        let vocabulary = pass.model().profile().vocabulary;
+        let words = self.corrupt(pass.batch().text(), vocabulary, rng);
+        self.solve(pass, words, pass.tag_ids().map(|tags| self.corrupt(tags, vocabulary, rng)))
+    }
+}

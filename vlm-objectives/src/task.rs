@@ -1,0 +1,102 @@
+use burn::module::Module;
+use vlm_core::{
+    AnyObjective, Batch, Error, Init, Losses, Model, ObjectiveConfig, Part, Pass, Result, Rng, Spec, Term, Trainable,
+};
+
+/// A model with the weighted objectives that train it. It is one burn module, heads included.
+#[derive(Module, Debug)]
+pub struct Task<M> {
+    model: M,
+    objectives: Vec<AnyObjective>,
+    #[module(skip)]
+    specs: Vec<WeightedSpec>,
+    #[module(skip)]
+    init: Init,
+}
+
+/// How one objective of a [`Task`] was made.
+#[derive(Debug, Clone, PartialEq)]
+pub struct WeightedSpec {
+    /// Its factor in the total loss.
+    pub weight: f32,
+    /// Its config.
+    pub spec: Spec,
+}
+
+impl<M: Model> Task<M> {
+    /// A task with no objective yet. Their heads will be seeded from `init`.
+    pub fn new(model: M, init: &mut Init) -> Self {
+        Self { model, objectives: Vec::new(), specs: Vec::new(), init: init.fork() }
+    }
+
+    /// Adds an objective, with a head that is built to fit the model.
+    ///
+    /// # Errors
+    ///
+    /// If the objective refuses the model, or a setting is out of range.
+    pub fn with<C: ObjectiveConfig>(mut self, weight: f32, config: C) -> Result<Self> {
+        let mut build = || {
+            Error::check_range("weight", weight, 0.0..=1e9)?;
+            let spec =
+                Spec::of(&config).ok_or_else(|| Error::Refused("its config cannot be written as JSON".into()))?;
+            Ok((config.init(&self.model.profile(), &mut self.init)?, spec))
+        };
+        let (objective, spec) = build().map_err(in_objective(C::KIND))?;
+        self.objectives.push(AnyObjective::new(objective));
+        self.specs.push(WeightedSpec { weight, spec });
+        Ok(self)
+    }
+
+    /// The model.
+    pub fn model(&self) -> &M {
+        &self.model
+    }
+
+    /// The model, without the heads.
+    pub fn into_model(self) -> M {
+        self.model
+    }
+
+    /// The first objective that was made from a `C`, to predict with its head.
+    pub fn objective<C: ObjectiveConfig>(&self) -> Option<&C::Objective> {
+        self.objectives[self.specs.iter().position(|it| it.spec.kind == C::KIND)?].downcast_ref()
+    }
+
+    /// How each objective was made.
+    pub fn specs(&self) -> &[WeightedSpec] {
+        &self.specs
+    }
+
+    /// An objective's kind; numbered from 2, if an earlier one has the same.
+    fn name(&self, index: usize) -> String {
+        let kind = &self.specs[index].spec.kind;
+        match self.specs[..index].iter().filter(|earlier| earlier.spec.kind == *kind).count() {
+            0 => kind.clone(),
+            earlier => format!("{kind}-{}", earlier + 1),
+        }
+    }
+}
+
+impl<M: Model + Part> Trainable for Task<M> {
+    type Batch = Batch;
+
+    fn losses(&self, batch: &Batch, rng: &mut Rng) -> Result<Losses> {
+        let pass = Pass::new(&self.model, batch);
+        let term = |(index, objective): (usize, &AnyObjective)| {
+            let name = self.name(index);
+            // A generator each, so that one objective's number of draws does not shift another's.
+            let loss = objective.part().loss(&pass, &mut rng.fork()).map_err(in_objective(&name))?;
+            Ok(Term { name, weight: self.specs[index].weight, loss })
+        };
+        let terms = self.objectives.iter().enumerate().map(term).collect::<Result<_>>()?;
+        Losses::new(terms).ok_or_else(|| Error::Refused("the task has no objective; add one with `Task::with`".into()))
+    }
+
+    fn after_step(&mut self) {
+        self.objectives.iter_mut().for_each(|objective| objective.part_mut().after_step());
+    }
+}
+
+fn in_objective(name: &str) -> impl Fn(Error) -> Error + use<> {
+    Error::in_part(format!("the objective `{name}`"))
+}

@@ -1,0 +1,50 @@
+use std::f64::consts::PI;
+
+use burn::config::Config;
+use vlm_core::Error;
+
+/// The settings of a [`Trainer`](crate::Trainer).
+#[derive(Config, Debug)]
+pub struct TrainConfig {
+    /// The number of steps, over which the learning rate decays.
+    pub steps: usize,
+    /// The highest learning rate. Pretrained weights want about a tenth of the default.
+    #[config(default = 3e-4)]
+    pub learning_rate: f64,
+    /// The share of the steps in which the rate rises from zero.
+    #[config(default = 0.1)]
+    pub warm_up: f64,
+    /// AdamW's decay. It applies to matrices, and not to biases, norms or a temperature.
+    #[config(default = 0.01)]
+    pub weight_decay: f32,
+    /// AdamW's memory of the gradient and of its square.
+    #[config(default = "[0.9, 0.98]")]
+    pub betas: [f32; 2],
+    /// The greatest length of all gradients together; longer ones are scaled down to it.
+    #[config(default = "Some(1.0)")]
+    pub max_gradient_norm: Option<f32>,
+    /// Seeds the objectives' random choices.
+    #[config(default = 0)]
+    pub seed: u64,
+}
+
+impl TrainConfig {
+    /// The learning rate once `done` steps are done: a straight rise, then half a cosine down toward zero.
+    pub fn rate_after(&self, done: usize) -> f64 {
+        let rising = (self.warm_up * self.steps as f64).round() as usize;
+        self.learning_rate
+            * match done.checked_sub(rising) {
+                None => (done + 1) as f64 / rising as f64,
+                Some(past) => (1.0 + (PI * (past as f64 / (self.steps - rising) as f64).min(1.0)).cos()) / 2.0,
+            }
+    }
+
+    pub(crate) fn check(&self) -> vlm_core::Result<()> {
+        Error::check_range("steps", self.steps, 1..=1 << 31)?;
+        Error::check_range("learning_rate", self.learning_rate, 0.0..=10.0)?;
+        Error::check_range("warm_up", self.warm_up, 0.0..=1.0)?;
+        Error::check_range("weight_decay", self.weight_decay, 0.0..=10.0)?;
+        self.betas.iter().try_for_each(|&beta| Error::check_range("betas", beta, 0.0..=0.999_999))?;
+        self.max_gradient_norm.iter().try_for_each(|&norm| Error::check_range("max_gradient_norm", norm, 1e-9..=1e9))
+    }
+}

@@ -1,0 +1,32 @@
+/// Why training stopped. The model is then as the last good step left it.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A setting is out of range, or the model did not take a batch.
+    #[error(transparent)]
+    Model(#[from] vlm_core::Error),
+    /// No parameter asks for gradients.
+    #[error(
+        "the model has nothing to train; build it on `device.autodiff()` or call `train()` on it, and do not freeze it all"
+    )]
+    NothingToTrain,
+    /// The loss or its gradient is not finite.
+    #[error("the {what} is not finite at step {step}; check the inputs, or lower the learning rate")]
+    NotFinite {
+        /// The objective's loss, or the gradient.
+        what: String,
+        /// The step, counted from 1.
+        step: usize,
+    },
+    /// The batches ended before the schedule did.
+    #[error("the batches ran out after {done} of {steps} steps; repeat them, or set fewer `steps`")]
+    OutOfBatches {
+        /// The steps that were taken.
+        done: usize,
+        /// The steps that were planned.
+        steps: usize,
+    },
+}
+
+/// A result whose error is [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
