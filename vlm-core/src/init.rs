@@ -17,10 +17,9 @@ impl Init {
         Self { device: device.clone(), seeds: fastrand::Rng::with_seed(seed) }
     }
 
-    /// Another generator on the same device, seeded from this one.
-    #[must_use]
-    pub fn fork(&mut self) -> Self {
-        Self { device: self.device.clone(), seeds: self.seeds.fork() }
+    /// The seed for another generator.
+    pub fn seed(&mut self) -> u64 {
+        self.seeds.u64(..)
     }
 
     /// A parameter drawn uniformly around zero, with the given standard deviation.

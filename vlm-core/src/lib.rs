@@ -23,7 +23,7 @@ pub use init::Init;
 pub use input::*;
 pub use loss::{Loss, Losses, Mean, Term, Trainable};
 pub use mask::{Mask, Padding, Visibility};
-pub use parameters::{Parameter, parameters};
+pub use parameters::{Parameter, device_of, parameters};
 pub use parts::*;
 pub use precision::Precision;
 pub use selection::{Selection, indices};

@@ -1,5 +1,5 @@
 use burn::module::{Module, ModuleVisitor, Param, ParamId};
-use burn::tensor::{Gradients, Tensor};
+use burn::tensor::{Device, Gradients, Tensor};
 
 /// One floating-point parameter, as [`parameters`] lists it.
 #[derive(Debug, Clone)]
@@ -23,6 +23,21 @@ pub fn parameters(module: &impl Module, gradients: Option<&Gradients>) -> Vec<Pa
     let mut lister = Lister { path: Vec::new(), gradients, found: Vec::new() };
     module.visit(&mut lister);
     lister.found
+}
+
+/// Where `module` is, with autodiff if any of it has that; `None` if it has no parameter. Nothing is filled.
+pub fn device_of(module: &impl Module) -> Option<Device> {
+    struct Finder(Option<Device>);
+
+    impl ModuleVisitor for Finder {
+        fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
+            self.0 = self.0.take().filter(Device::is_autodiff).or_else(|| Some(param.lazy_device()));
+        }
+    }
+
+    let mut finder = Finder(None);
+    module.visit(&mut finder);
+    finder.0
 }
 
 struct Lister<'a> {

@@ -9,7 +9,7 @@ use crate::ops::cpu;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Precision {
-    /// bf16 where the hardware has instructions for it, and f32 elsewhere.
+    /// bf16 where the hardware has instructions for it, and f32 elsewhere. Convolutions stay f32.
     #[default]
     Auto,
     /// The reference's own numbers.

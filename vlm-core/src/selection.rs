@@ -53,6 +53,16 @@ impl Selection {
         self.flags.iter().filter(|&&flag| flag).count()
     }
 
+    /// Those of its positions that `other` has too.
+    ///
+    /// # Errors
+    ///
+    /// If `other` has another shape.
+    pub fn within(&self, other: &Self) -> Result<Self> {
+        self.check(other.dims)?;
+        Ok(Self::from_fn(self.dims, |row, at| self.contains(row, at) && other.contains(row, at)))
+    }
+
     /// The given rows, which may repeat.
     #[must_use]
     pub fn rows(&self, rows: &[usize]) -> Self {

@@ -24,9 +24,9 @@ impl<const D: usize> Statistic<D> {
         self.value.val()
     }
 
-    /// Sets the next value, in place of any earlier proposal.
+    /// Sets the next value, unless one is proposed already: a step's first pass is the one on clean input.
     pub fn propose(&self, next: Tensor<D>) {
-        *self.proposal() = Some(next.detach());
+        self.proposal().get_or_insert(next.detach());
     }
 
     fn proposal(&self) -> MutexGuard<'_, Option<Tensor<D>>> {

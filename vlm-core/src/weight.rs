@@ -5,8 +5,9 @@ use burn::module::{
     Reparameterization, Reparameterizer,
 };
 use burn::tensor::{Device, Tensor, TensorData};
-use vlm_kernels::{Format, PackedMatrix};
+use vlm_kernels::PackedMatrix;
 
+use crate::layers::Convolution;
 use crate::ops::cpu;
 use crate::{Init, Precision};
 
@@ -19,7 +20,7 @@ use crate::{Init, Precision};
 pub fn pack<M: Module>(module: M, precision: Precision) -> M {
     // A mapper sees only parameters, and cannot replace the `Weight` around one. A mark that
     // `Weight::materialize` acts on reaches every layer, inside users' modules too.
-    module.materialize().apply_reparameterization(PackMark { format: precision.format() }).materialize()
+    module.materialize().apply_reparameterization(PackMark { precision }).materialize()
 }
 
 /// Whether packing has rounded some weight of `module`, so that saving it would lose precision.
@@ -43,7 +44,7 @@ const ROUNDED: &str = "RoundedWeight";
 #[derive(Module, Debug)]
 struct PackMark {
     #[module(skip)]
-    format: Format,
+    precision: Precision,
 }
 
 impl Reparameterization for PackMark {
@@ -59,10 +60,12 @@ impl Reparameterizer for PackMark {
 
     fn reparameterize<const D: usize>(
         &mut self,
-        _path: &str,
+        path: &str,
         param: Param<Tensor<D>>,
     ) -> (Param<Tensor<D>>, Option<Self>) {
-        (param, Some(self.clone()))
+        // Through a ResNet's many layers, bf16 loses too much: some cells fall to a cosine of 0.98.
+        let stays_exact = self.precision == Precision::Auto && path.rsplit('.').next() == Some(Convolution::KERNEL);
+        (param, Some(Self { precision: if stays_exact { Precision::F32 } else { self.precision } }))
     }
 }
 
@@ -129,7 +132,8 @@ impl Weight {
 impl Module for Weight {
     fn materialize(self) -> Self {
         let State::Plain(param) = self.0 else { return self };
-        match param.reparameterization::<PackMark>().and_then(|mark| cpu::pack(&param.base(), mark.format)) {
+        match param.reparameterization::<PackMark>().and_then(|mark| cpu::pack(&param.base(), mark.precision.format()))
+        {
             Some(matrix) => Self(State::Packed(param.id, Arc::new(matrix))),
             None => param.materialize().into(),
         }

@@ -2,7 +2,7 @@
 
 use burn::tensor::Tensor;
 use burn::tensor::ops::PadMode;
-use vlm_core::{Error, Layout, Result, Tokens, Visual};
+use vlm_core::{Error, Layout, Result, Tokens, VisionEncoder, VisionProfile, Visual, VisualKind};
 
 /// The input's pictures, which must have `channels` and be at least `least_side` each way.
 pub(crate) fn pixels(input: &Visual, channels: usize, least_side: usize) -> Result<Tensor<4>> {
@@ -25,6 +25,16 @@ pub(crate) fn cut(pixels: Tensor<4>, side: usize, [rows, cols]: [usize; 2]) -> T
         .reshape([batch, channels, rows, side, cols, side])
         .permute([0, 2, 4, 1, 3, 5])
         .reshape([batch, rows * cols, channels * side * side])
+}
+
+/// The profile of an encoder that `wrapper` is to give plain pictures.
+pub(crate) fn picture_profile(wrapper: &str, inner: &impl VisionEncoder) -> Result<VisionProfile> {
+    match inner.profile() {
+        profile if profile.takes == VisualKind::Pixels => Ok(profile),
+        VisionProfile { takes, .. } => {
+            Err(Error::Refused(format!("{wrapper} needs an encoder of pictures, not one of {takes}")))
+        }
+    }
 }
 
 /// The content of a backbone's tokens, `[batch, rows, cols, width]`.

@@ -26,12 +26,12 @@ impl GridEncoderConfig {
     ///
     /// # Errors
     ///
-    /// If the transformer's or the dictionary's settings are invalid.
+    /// If `backbone` does not take plain pictures, or a setting is invalid.
     pub fn init<B: VisionEncoder>(&self, backbone: B, init: &mut Init) -> Result<GridEncoder<B>> {
         let transformer = self.transformer.init(init)?;
         let width = transformer.width();
         Ok(GridEncoder {
-            projection: LinearConfig::new(backbone.profile().width, width).init(init),
+            projection: LinearConfig::new(cells::picture_profile("a grid encoder", &backbone)?.width, width).init(init),
             backbone,
             dictionary: self.dictionary.as_ref().map(|dictionary| dictionary.init(width, init)).transpose()?,
             mask_token: init.random([width], 0.02),
@@ -75,6 +75,8 @@ impl<B: VisionEncoder> VisionEncoder for GridEncoder<B> {
         let backbone = self.backbone.profile();
         VisionProfile::new(self.transformer.width(), backbone.takes)
             .with_features(backbone.feature_width)
+            .with_stride(backbone.stride)
+            .with_hiding(backbone.hides)
             .with_codes(self.config.dictionary.as_ref().map(|dictionary| dictionary.codes))
     }
 

@@ -117,7 +117,9 @@ impl PatchEncoder {
 
 impl VisionEncoder for PatchEncoder {
     fn profile(&self) -> VisionProfile {
-        VisionProfile::new(self.transformer.width(), VisualKind::Pixels).with_features(Some(self.config.patch_values()))
+        VisionProfile::new(self.transformer.width(), VisualKind::Pixels)
+            .with_features(Some(self.config.patch_values()))
+            .with_stride(Some(self.config.patch_size))
     }
 
     fn encode(&self, input: &Visual, hide: Option<&Selection>) -> Result<Tokens> {

@@ -104,6 +104,7 @@ impl ResNetConfig {
 
 /// The residual network, without its classifier: one token for each cell of its last grid.
 ///
+/// The tokens carry no positions, so a model takes it inside a [`GridEncoder`](crate::GridEncoder).
 /// Its features are each cell's own pixels. `freeze` keeps both its weights and its statistics as they are.
 #[derive(Module, Debug)]
 pub struct ResNet {
@@ -152,6 +153,7 @@ impl VisionEncoder for ResNet {
     fn profile(&self) -> VisionProfile {
         VisionProfile::new(self.config.widths[self.stages.len() - 1], VisualKind::Pixels)
             .with_features(Some(self.config.channels * self.stride().pow(2)))
+            .with_stride(Some(self.stride()))
     }
 
     fn encode(&self, input: &Visual, hide: Option<&Selection>) -> Result<Tokens> {

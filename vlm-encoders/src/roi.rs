@@ -31,13 +31,16 @@ impl RoiEncoderConfig {
     ///
     /// # Errors
     ///
-    /// If the pooling's or the transformer's settings are invalid.
+    /// If `backbone` does not take plain pictures, or a setting is invalid.
     pub fn init<B: VisionEncoder>(&self, backbone: B, init: &mut Init) -> Result<RoiEncoder<B>> {
         let RoiAlign { bins: [down, across], samples, .. } = self.pooling;
         [down, across, samples.unwrap_or(1)]
             .into_iter()
             .try_for_each(|size| Error::check_range("pooling", size, 1..=64))?;
-        let regions = RegionEncoderConfig::new(down * across * backbone.profile().width, self.transformer.clone());
+        let regions = RegionEncoderConfig::new(
+            down * across * cells::picture_profile("a RoI encoder", &backbone)?.width,
+            self.transformer.clone(),
+        );
         Ok(RoiEncoder { backbone, regions: regions.with_geometry(self.geometry).init(init)?, config: self.clone() })
     }
 }
@@ -56,9 +59,16 @@ pub struct RoiEncoder<B = ResNet> {
 impl<B: VisionEncoder> RoiEncoder<B> {
     /// `[batch, boxes, bins × channels]`.
     fn pool(&self, pixels: Tensor<4>, boxes: &Boxes) -> Result<Tensor<3>> {
+        let [_, _, height, width] = pixels.dims();
         let grid = cells::as_grid(&self.backbone.encode(&Visual::Pixels(pixels), None)?)?;
         let [_, rows, cols, _] = grid.dims();
-        let in_cells: Vec<_> = boxes.corners().iter().map(|&corners| scaled(corners, rows, cols)).collect();
+        // The last cells need not end where the picture does.
+        let extent = self
+            .backbone
+            .profile()
+            .stride
+            .map_or([rows as f32, cols as f32], |stride| [height, width].map(|side| side as f32 / stride as f32));
+        let in_cells: Vec<_> = boxes.corners().iter().map(|&corners| scaled(corners, extent)).collect();
         Ok(self.config.pooling.pool(grid, &in_cells).flatten(2, 4))
     }
 }
@@ -88,8 +98,8 @@ impl<B: VisionEncoder> VisionEncoder for RoiEncoder<B> {
     }
 }
 
-fn scaled([left, top, right, bottom]: [f32; 4], height: usize, width: usize) -> [f32; 4] {
-    [left * width as f32, top * height as f32, right * width as f32, bottom * height as f32]
+fn scaled([left, top, right, bottom]: [f32; 4], [height, width]: [f32; 2]) -> [f32; 4] {
+    [left * width, top * height, right * width, bottom * height]
 }
 
 /// Zeros every pixel that a chosen box touches.
@@ -98,7 +108,7 @@ fn erase(pixels: Tensor<4>, boxes: &Boxes, hide: &Selection) -> Tensor<4> {
     let touched = |start: f32, end: f32, side: usize| (start as usize).min(side)..(end.ceil() as usize).min(side);
     let mut hidden = vec![false; batch * height * width];
     for (row, index) in hide.iter() {
-        let [left, top, right, bottom] = scaled(boxes.row(row)[index], height, width);
+        let [left, top, right, bottom] = scaled(boxes.row(row)[index], [height as f32, width as f32]);
         for y in touched(top, bottom, height) {
             hidden[(row * height + y) * width..][touched(left, right, width)].fill(true);
         }

@@ -56,6 +56,17 @@ pub struct TextTransformer {
 }
 
 impl TextTransformer {
+    /// This encoder cut to `depth` blocks, and the blocks above, with which a fusion can continue it.
+    ///
+    /// # Errors
+    ///
+    /// If it has fewer blocks.
+    pub fn split(self, depth: usize) -> Result<(Self, Transformer)> {
+        let (lower, upper) = self.transformer.split(depth)?;
+        let config = TextTransformerConfig { transformer: lower.config().clone(), ..self.config };
+        Ok((Self { transformer: lower, config, ..self }, upper))
+    }
+
     fn embed(&self, text: &Text) -> Result<Tokens> {
         let ([_, length], max_length) = (text.dims(), self.config.max_length);
         if length > max_length {

@@ -1,6 +1,6 @@
 use burn::config::Config;
 use burn::module::{Module, Param};
-use burn::tensor::{Int, Tensor};
+use burn::tensor::{Device, Int, Tensor};
 use vlm_core::layers::{Linear, LinearConfig, Pooling, PoolingConfig, Transformer, TransformerConfig};
 use vlm_core::{
     Error, Init, Layout, Padding, PartConfig, Result, Selection, Spec, Tokens, VisionEncoder, VisionProfile, Visual,
@@ -32,10 +32,7 @@ impl VideoEncoderConfig {
     ///
     /// If `frames` does not take plain pictures, or a setting is invalid.
     pub fn init<E: VisionEncoder>(&self, frames: E, init: &mut Init) -> Result<VideoEncoder<E>> {
-        let VisionProfile { width: frame_width, takes, .. } = frames.profile();
-        if takes != VisualKind::Pixels {
-            return Err(Error::Refused(format!("a video encoder needs an encoder of pictures, not one of {takes}")));
-        }
+        let frame_width = cells::picture_profile("a video encoder", &frames)?.width;
         Error::check_sizes(&[("max_frames", self.max_frames)])?;
         let transformer = self.transformer.init(init)?;
         let width = transformer.width();
@@ -66,12 +63,12 @@ pub struct VideoEncoder<E> {
 }
 
 /// The real frames of some clips, as one batch of pictures.
-struct Stills {
+struct RealFrames {
     pictures: Visual,
     real: Selection,
 }
 
-impl Stills {
+impl RealFrames {
     fn of(input: &Visual, max_frames: usize) -> Result<Self> {
         let (clips, real) = input.frames()?;
         let [_, frames] = real.dims();
@@ -85,7 +82,7 @@ impl Stills {
     }
 
     /// For each slot of each clip, the picture that fills it. Padding repeats one.
-    fn slots(&self, device: &burn::tensor::Device) -> Tensor<1, Int> {
+    fn slots(&self, device: &Device) -> Tensor<1, Int> {
         let seen = self.real.flags().iter().scan(0usize, |seen, &is_real| {
             *seen += usize::from(is_real);
             Some(seen.saturating_sub(1))
@@ -114,42 +111,45 @@ impl<E: VisionEncoder> VisionEncoder for VideoEncoder<E> {
     fn profile(&self) -> VisionProfile {
         let frames = self.frames.profile();
         VisionProfile::new(self.transformer.width(), VisualKind::Frames)
-            .with_features(frames.feature_width)
+            .with_features(if self.pooling.is_some() { Some(frames.width) } else { frames.feature_width })
+            .with_hiding(self.pooling.is_some() || frames.hides)
             .with_codes(frames.codes.filter(|_| self.pooling.is_none()))
     }
 
     fn encode(&self, input: &Visual, hide: Option<&Selection>) -> Result<Tokens> {
-        let stills = Stills::of(input, self.config.max_frames)?;
+        let real_frames = RealFrames::of(input, self.config.max_frames)?;
         let grid = match &self.pooling {
-            Some(pooling) => pooling.forward(&self.frames.encode(&stills.pictures, None)?).unsqueeze_dim(1),
+            Some(pooling) => pooling.forward(&self.frames.encode(&real_frames.pictures, None)?).unsqueeze_dim(1),
             None => {
-                let hide = hide.map(|hide| stills.split(hide)).transpose()?;
-                cells::as_grid(&self.frames.encode(&stills.pictures, hide.as_ref())?)?
+                let hide = hide.map(|hide| real_frames.split(hide)).transpose()?;
+                cells::as_grid(&self.frames.encode(&real_frames.pictures, hide.as_ref())?)?
             }
         };
-        let ([clips, frames], [_, rows, cols, _]) = (stills.real.dims(), grid.dims());
-        let mut x = self.projection.iter().fold(stills.regroup(grid.flatten(1, 2)), |x, linear| linear.forward(x));
+        let ([clips, frames], [_, rows, cols, _]) = (real_frames.real.dims(), grid.dims());
+        let mut x = self.projection.iter().fold(real_frames.regroup(grid.flatten(1, 2)), |x, linear| linear.forward(x));
         if let (Some(hide), Some(mask_token)) = (hide, &self.mask_token) {
             x = hide.replace(x, Some(mask_token.val()))?;
         }
         let length = frames * rows * cols;
         let times = self.times.val().select(0, indices((0..length).map(|at| at / (rows * cols)), &x.device()));
-        let real = Selection::from_fn([clips, length], |clip, at| stills.real.contains(clip, at / (rows * cols)));
+        let real = Selection::from_fn([clips, length], |clip, at| real_frames.real.contains(clip, at / (rows * cols)));
         let tokens = Tokens::new(x + times.unsqueeze()).with_padding(Padding::around(real))?;
         Ok(self.transformer.forward(tokens.with_layout(Layout::Grid { leading: 0, frames, rows, cols })?, None))
     }
 
-    /// Those of the frames' encoder; their mean over a frame, if that is one token.
+    /// Each frame's own vector, if it is one token; else those of the frames' encoder.
     fn features(&self, input: &Visual) -> Result<Tensor<3>> {
-        let stills = Stills::of(input, self.config.max_frames)?;
-        let features = self.frames.features(&stills.pictures)?;
-        Ok(stills.regroup(if self.pooling.is_some() { features.mean_dim(1) } else { features }))
+        let real_frames = RealFrames::of(input, self.config.max_frames)?;
+        Ok(real_frames.regroup(match &self.pooling {
+            Some(pooling) => pooling.forward(&self.frames.encode(&real_frames.pictures, None)?),
+            None => self.frames.features(&real_frames.pictures)?,
+        }))
     }
 
     fn codes(&self, input: &Visual) -> Result<Tensor<2, Int>> {
-        let stills = Stills::of(input, self.config.max_frames)?;
-        let codes = self.frames.codes(&stills.pictures)?;
-        Ok(codes.clone().select(0, stills.slots(&codes.device())).reshape([input.batch_size() as i32, -1]))
+        let real_frames = RealFrames::of(input, self.config.max_frames)?;
+        let codes = self.frames.codes(&real_frames.pictures)?;
+        Ok(codes.clone().select(0, real_frames.slots(&codes.device())).reshape([input.batch_size() as i32, -1]))
     }
 
     fn spec(&self) -> Option<Spec> {

@@ -43,6 +43,17 @@ pub struct CrossAttention {
     config: CrossAttentionConfig,
 }
 
+impl CrossAttention {
+    /// Starts from pretrained blocks, such as the upper half of BERT; see [`Transformer::adopt`].
+    ///
+    /// # Errors
+    ///
+    /// If the fusion was not built from their config.
+    pub fn with_blocks(self, blocks: Transformer) -> Result<Self> {
+        Ok(Self { transformer: self.transformer.adopt(blocks)?, ..self })
+    }
+}
+
 impl Fusion for CrossAttention {
     fn profile(&self) -> FusionProfile {
         let mut profile = self.inlets.profile();

@@ -49,6 +49,17 @@ pub struct SingleStream {
     config: SingleStreamConfig,
 }
 
+impl SingleStream {
+    /// Starts from pretrained blocks, such as the upper half of BERT; see [`Transformer::adopt`].
+    ///
+    /// # Errors
+    ///
+    /// If the fusion was not built from their config.
+    pub fn with_blocks(self, blocks: Transformer) -> Result<Self> {
+        Ok(Self { transformer: self.transformer.adopt(blocks)?, ..self })
+    }
+}
+
 impl Fusion for SingleStream {
     fn profile(&self) -> FusionProfile {
         let mut profile = self.inlets.profile();

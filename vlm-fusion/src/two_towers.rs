@@ -42,7 +42,8 @@ impl<V, T> TwoTowers<V, T> {
 }
 
 impl<V: VisionEncoder, T: TextEncoder> TwoTowers<V, T> {
-    /// The same encoders and embeddings as a composed model, which objectives can train.
+    /// The same encoders and embeddings as a composed model, which objectives can train. It has no
+    /// [`similarity`](Self::similarity): that belongs to the contrastive objective, which can resume from it.
     ///
     /// # Errors
     ///

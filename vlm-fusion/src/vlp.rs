@@ -1,13 +1,10 @@
 use burn::module::Module;
 use burn::tensor::{Int, Tensor};
+use vlm_core::role::{FUSION, TEXT, VISION};
 use vlm_core::{
     AnyFusion, AnyText, AnyVision, Batch, Error, Fused, Fusion, Model, Pass, Profile, Result, Selection, Streams, Text,
     TextEncoder, Tokens, Trace, VisionEncoder, Visual, Widths,
 };
-
-const VISION: &str = "the vision encoder";
-const TEXT: &str = "the text encoder";
-const FUSION: &str = "the fusion";
 
 /// A vision-language model: a vision encoder, a text encoder, and a fusion of their tokens.
 ///
@@ -158,10 +155,20 @@ impl<V: VisionEncoder, T: TextEncoder, F: Fusion> Model for Vlp<V, T, F> {
             let ([_, cells], [batch, words]) = (streams.vision.positions(), streams.text.positions());
             expect("visual inputs", streams.vision.dims(), [batch, cells, profile.inputs.vision])?;
             expect("text inputs", streams.text.dims(), [batch, words, profile.inputs.text])?;
-            let fused = self.fusion.fuse(streams)?;
-            expect("visual tokens", fused.streams.vision.dims(), [batch, cells, profile.outputs.vision])?;
-            expect("text tokens", fused.streams.text.dims(), [batch, words, profile.outputs.text])?;
-            expect("pooled vectors", fused.pooled.dims(), [batch, profile.pooled_width]).map(|()| fused)
+            let Fused { streams: fused, pooled } = self.fusion.fuse(streams.clone())?;
+            expect("pooled vectors", pooled.dims(), [batch, profile.pooled_width])?;
+            // Objectives must learn the padding and layout even from a fusion that drops them.
+            let restore = |what, given: Tokens, fused: Tokens, width| {
+                expect(what, fused.dims(), [batch, given.dims()[1], width]).map(|()| given.map(|_| fused.values()))
+            };
+            let tags = match (streams.tags.filter(|_| profile.reads_tags), fused.tags) {
+                (Some(given), Some(fused)) => Some(restore("tags", given, fused, profile.outputs.text)?),
+                (Some(_), None) => return Err(Error::Shape("it reads tags, and must give them back".into())),
+                (None, _) => None,
+            };
+            let vision = restore("visual tokens", streams.vision, fused.vision, profile.outputs.vision)?;
+            let text = restore("text tokens", streams.text, fused.text, profile.outputs.text)?;
+            Ok(Fused { streams: Streams { vision, text, tags }, pooled })
         })
     }
 }

@@ -61,7 +61,11 @@ impl Buffer {
     pub(crate) fn take(length: usize) -> Self {
         let capacity = length.next_power_of_two().max(1024);
         let mut spare = SPARE.lock().unwrap_or_else(PoisonError::into_inner);
-        let reused = spare.iter().rposition(|pages| pages.len() == capacity).and_then(|at| spare.remove(at));
+        // A network's later stages are smaller, and would otherwise push out the buffers of its first.
+        let sizes = if capacity * size_of::<f32>() < HUGE_PAGE { 1 } else { 3 };
+        let fitting =
+            (0..sizes).find_map(|doublings| spare.iter().rposition(|pages| pages.len() == capacity << doublings));
+        let reused = fitting.and_then(|at| spare.remove(at));
         drop(spare);
         Self { pages: Some(reused.unwrap_or_else(|| Pages::new(capacity))), length }
     }

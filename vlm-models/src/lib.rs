@@ -16,7 +16,7 @@ mod settings;
 mod weights;
 
 pub use backbones::{DetectorProcessor, FromPretrained};
-pub use composed::{Registry, Save};
+pub use composed::{Preprocessing, Registry, Save};
 pub use error::{Error, Result};
 pub use files::ModelFiles;
 pub use hub::{Download, Hub};

@@ -57,20 +57,19 @@ impl Alignment {
         Ok(self.between(pass.fused()?, pass.batch().text().words()))
     }
 
-    fn between(&self, fused: Fused, words: &Selection) -> Tensor<1> {
-        let content = fused.streams.vision.content();
-        let regions = self.projection.iter().fold(content.values(), |x, projection| projection.forward(x));
-        self.transport.distances((fused.streams.text.values(), words), (regions, &content.real()))
-    }
-}
-
-impl Objective for Alignment {
-    fn loss(&self, pass: &Pass, rng: &mut Rng) -> Result<Loss> {
+    /// The loss over the given false `(picture, text)` pairs, and the true pair of each one's text.
+    /// A pair with no word or no region is left out.
+    ///
+    /// # Errors
+    ///
+    /// If a row is not in the batch, or the model fails.
+    pub fn loss_against(&self, pass: &Pass, negatives: &[(usize, usize)]) -> Result<Loss> {
         let (words, regions) = (pass.batch().text().words(), pass.vision()?.content().real());
-        let has_any = |selection: &Selection, row| selection.row(row).contains(&true);
-        let mut negatives = sampling::random_negatives(&pass.batch().true_pairs(), rng);
-        negatives
-            .retain(|&(picture, text)| has_any(words, text) && has_any(&regions, text) && has_any(&regions, picture));
+        let is_empty = |selection: &Selection, row| row < pass.batch().size() && !selection.row(row).contains(&true);
+        let mut negatives = negatives.to_vec();
+        negatives.retain(|&(picture, text)| {
+            !(is_empty(words, text) || is_empty(&regions, text) || is_empty(&regions, picture))
+        });
         if negatives.is_empty() {
             return Ok(Mean::empty(&pass.device()).into());
         }
@@ -80,5 +79,17 @@ impl Objective for Alignment {
         Ok(Loss::from(Mean::of(Tensor::cat(vec![near.clone(), -far.clone()], 0)))
             .with_metric("distance", Mean::of(near.clone()))
             .with_metric("accuracy", Mean::of(near.lower(far).float())))
+    }
+
+    fn between(&self, fused: Fused, words: &Selection) -> Tensor<1> {
+        let content = fused.streams.vision.content();
+        let regions = self.projection.iter().fold(content.values(), |x, projection| projection.forward(x));
+        self.transport.distances((fused.streams.text.values(), words), (regions, &content.real()))
+    }
+}
+
+impl Objective for Alignment {
+    fn loss(&self, pass: &Pass, rng: &mut Rng) -> Result<Loss> {
+        self.loss_against(pass, &sampling::random_negatives(&pass.batch().true_pairs(), rng))
     }
 }

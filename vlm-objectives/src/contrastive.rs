@@ -2,7 +2,7 @@ use burn::config::Config;
 use burn::module::Module;
 use burn::tensor::Tensor;
 use vlm_core::layers::Similarity;
-use vlm_core::{Init, Loss, Mean, Objective, ObjectiveConfig, PartConfig, Pass, Profile, Result, Rng};
+use vlm_core::{Error, Init, Loss, Mean, Objective, ObjectiveConfig, PartConfig, Pass, Profile, Result, Rng};
 
 use crate::losses;
 
@@ -24,6 +24,17 @@ pub struct ContrastiveConfig {
     /// How pairs compete.
     #[config(default = "Contrast::Softmax")]
     pub contrast: Contrast,
+    /// The scale and bias to start from, where they are not CLIP's or SigLIP's first ones. A softmax has no bias.
+    pub start: Option<[f32; 2]>,
+}
+
+impl ContrastiveConfig {
+    /// Goes on with the loss that a pretrained model's `similarity` was learned with.
+    pub fn resuming(similarity: &Similarity) -> Self {
+        let bias = similarity.bias().map(Tensor::into_scalar);
+        let contrast = if bias.is_some() { Contrast::Sigmoid } else { Contrast::Softmax };
+        Self { contrast, start: Some([similarity.scale().into_scalar(), bias.unwrap_or(0.0)]) }
+    }
 }
 
 impl PartConfig for ContrastiveConfig {
@@ -35,9 +46,13 @@ impl ObjectiveConfig for ContrastiveConfig {
 
     fn init(&self, model: &Profile, init: &mut Init) -> Result<Contrastive> {
         model.embedding_width()?;
-        let similarity = match self.contrast {
-            Contrast::Softmax => Similarity::for_softmax(init),
-            Contrast::Sigmoid => Similarity::for_sigmoid(init),
+        let similarity = match (self.contrast, self.start) {
+            (Contrast::Softmax, None) => Similarity::for_softmax(init),
+            (Contrast::Sigmoid, None) => Similarity::for_sigmoid(init),
+            (contrast, Some([scale, bias])) => {
+                Error::check_range("start", scale, 1e-4..=1e4)?;
+                Similarity::new(scale, (contrast == Contrast::Sigmoid).then_some(bias), init)
+            }
         };
         Ok(Contrastive { similarity, contrast: self.contrast })
     }

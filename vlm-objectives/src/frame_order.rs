@@ -29,7 +29,7 @@ impl ObjectiveConfig for FrameOrderConfig {
         let takes = model.vision.takes;
         let reason = format!("it needs frames, and the vision encoder takes {takes}; use a `VideoEncoder`");
         requirements::require(takes == VisualKind::Frames, &reason)?;
-        requirements::vision_reads_text(model)?;
+        requirements::require_vision_reads_text(model)?;
         Error::check_sizes(&[("max_frames", self.max_frames)])?;
         Error::check_range("rate", self.rate, 0.0..=1.0)?;
         let width = model.fusion.outputs.vision;
@@ -67,9 +67,8 @@ impl FrameOrder {
         let shuffled = clips.flatten::<4>(0, 1).select(0, indices(order, &device)).reshape(shape);
 
         let vision = pass.model().encode_vision(&Visual::Frames(shuffled, Padding::around(real)), None)?;
-        let streams = Streams { vision: vision.clone(), text: pass.text()?, tags: pass.tags()? };
-        let fused = pass.model().fuse(streams)?.streams.vision.values();
-        let content = vision.map(|_| fused).content().values();
+        let streams = Streams { vision, text: pass.text()?, tags: pass.tags()? };
+        let content = pass.model().fuse(streams)?.streams.vision.content().values();
         let [_, length, width] = content.dims();
         if !length.is_multiple_of(frames) {
             return Err(Error::Shape(format!(

@@ -33,7 +33,7 @@ impl ObjectiveConfig for MaskedLanguageConfig {
     type Objective = MaskedLanguage;
 
     fn init(&self, model: &Profile, init: &mut Init) -> Result<MaskedLanguage> {
-        requirements::text_reads_vision(model)?;
+        requirements::require_text_reads_vision(model)?;
         Error::check_range("mask_id", self.mask_id as usize, 0..=model.vocabulary - 1)?;
         Error::check_range("rate", self.rate, 0.0..=1.0)?;
         Error::check_range("random_share", self.random_share, 0.0..=1.0)?;
@@ -51,7 +51,7 @@ pub struct MaskedLanguage {
 }
 
 /// A text as it was, as the model sees it, and where it must be restored.
-struct Riddle<'a> {
+struct Corrupted<'a> {
     original: &'a Text,
     corrupted: Text,
     chosen: Selection,
@@ -64,7 +64,7 @@ impl MaskedLanguage {
     ///
     /// If `hidden` does not fit the text, or the model fails.
     pub fn loss_at(&self, pass: &Pass, hidden: &Selection) -> Result<Loss> {
-        self.solve(pass, self.masked(pass, hidden)?, None)
+        self.score(pass, self.masked(pass, hidden)?, None)
     }
 
     /// Masks the `hidden` words, and scores every word for each: `[hidden, vocabulary]`, or `None` if none is hidden.
@@ -77,17 +77,15 @@ impl MaskedLanguage {
         Ok(states.map(|states| self.head.forward(states, pass.model().token_embeddings())))
     }
 
-    fn masked<'a>(&self, pass: &Pass<'a>, hidden: &Selection) -> Result<Riddle<'a>> {
+    fn masked<'a>(&self, pass: &Pass<'a>, hidden: &Selection) -> Result<Corrupted<'a>> {
         let original = pass.batch().text();
-        hidden.check(original.dims())?;
-        let chosen =
-            Selection::from_fn(hidden.dims(), |row, at| hidden.contains(row, at) && original.real().contains(row, at));
+        let chosen = hidden.within(original.real())?;
         let corrupted =
             original.clone().map_ids(|row, at, id| if chosen.contains(row, at) { self.config.mask_id } else { id });
-        Ok(Riddle { original, corrupted, chosen })
+        Ok(Corrupted { original, corrupted, chosen })
     }
 
-    fn corrupt<'a>(&self, original: &'a Text, vocabulary: usize, rng: &mut Rng) -> Riddle<'a> {
+    fn corrupt<'a>(&self, original: &'a Text, vocabulary: usize, rng: &mut Rng) -> Corrupted<'a> {
         let MaskedLanguageConfig { mask_id, rate, random_share, unchanged_share } = self.config;
         let chosen = sampling::some_of(original.words(), rate, rng);
         let corrupted = original.clone().map_ids(|row, at, id| match chosen.contains(row, at).then(|| rng.f32()) {
@@ -95,10 +93,10 @@ impl MaskedLanguage {
             Some(draw) if draw >= random_share + unchanged_share => mask_id,
             _ => id,
         });
-        Riddle { original, corrupted, chosen }
+        Corrupted { original, corrupted, chosen }
     }
 
-    fn solve(&self, pass: &Pass, words: Riddle, tags: Option<Riddle>) -> Result<Loss> {
+    fn score(&self, pass: &Pass, words: Corrupted, tags: Option<Corrupted>) -> Result<Loss> {
         let model = pass.model();
         let Streams { text, tags: fused_tags, .. } = model
             .fuse(Streams {
@@ -108,11 +106,11 @@ impl MaskedLanguage {
             })?
             .streams;
         let (mut states, mut labels) = (Vec::new(), Vec::new());
-        for (riddle, tokens) in [(words, text)].into_iter().chain(tags.zip(fused_tags)) {
+        for (text, tokens) in [(words, text)].into_iter().chain(tags.zip(fused_tags)) {
             // A masked id never reaches the encoder, which would refuse one that it lacks.
-            riddle.original.check_ids(model.profile().vocabulary)?;
-            states.extend(riddle.chosen.take(tokens.values())?);
-            labels.extend(riddle.chosen.iter().map(|(row, at)| riddle.original.row(row)[at] as usize));
+            text.original.check_ids(model.profile().vocabulary)?;
+            states.extend(text.chosen.take(tokens.values())?);
+            labels.extend(text.chosen.iter().map(|(row, at)| text.original.row(row)[at] as usize));
         }
         if labels.is_empty() {
             return Ok(Mean::empty(&pass.device()).into());
@@ -126,6 +124,6 @@ impl Objective for MaskedLanguage {
     fn loss(&self, pass: &Pass, rng: &mut Rng) -> Result<Loss> {
         let vocabulary = pass.model().profile().vocabulary;
         let words = self.corrupt(pass.batch().text(), vocabulary, rng);
-        self.solve(pass, words, pass.tag_ids().map(|tags| self.corrupt(tags, vocabulary, rng)))
+        self.score(pass, words, pass.tag_ids().map(|tags| self.corrupt(tags, vocabulary, rng)))
     }
 }

@@ -36,7 +36,7 @@ impl ObjectiveConfig for PrefixLanguageConfig {
     type Objective = PrefixLanguage;
 
     fn init(&self, model: &Profile, init: &mut Init) -> Result<PrefixLanguage> {
-        requirements::text_reads_vision(model)?;
+        requirements::require_text_reads_vision(model)?;
         Error::check_range("smoothing", self.smoothing, 0.0..=1.0)?;
         Ok(PrefixLanguage { head: WordHead::new(model, init), smoothing: self.smoothing, splits_at_random: true })
     }
@@ -68,7 +68,7 @@ impl PrefixLanguage {
     /// If the prefixes do not fit the text, or the model fails.
     pub fn loss_at(&self, pass: &Pass, prefixes: &[usize]) -> Result<Loss> {
         let text = pass.batch().text().clone().with_visibility(Visibility::Prefix(prefixes.into()))?;
-        let targets: Vec<_> = prefixes.iter().enumerate().map(|(row, &prefix)| prefix..text.row(row).len()).collect();
+        let targets: Vec<_> = prefixes.iter().enumerate().map(|(row, &prefix)| prefix..end(&text, row)).collect();
         let predictors = Selection::from_fn(text.dims(), |row, at| targets[row].contains(&(at + 1)));
         let Some(states) = predictors.take(pass.fuse_text(&text)?.streams.text.values())? else {
             return Ok(Mean::empty(&pass.device()).into());
@@ -77,15 +77,16 @@ impl PrefixLanguage {
         Ok(losses::classification(self.head.forward(states, pass.model().token_embeddings()), labels, self.smoothing))
     }
 
-    /// Continues each text of the batch with its likeliest tokens, up to `end_id` or `max_length`
-    /// tokens in all. For a caption, give the start marker alone.
+    /// Continues each text of the batch from its last word, with the likeliest tokens, up to `end_id` or
+    /// `max_length` tokens in all. For a caption, give an empty text.
     ///
     /// # Errors
     ///
     /// If the model fails, as it does past its text encoder's length.
     pub fn complete(&self, pass: &Pass, end_id: u32, max_length: usize) -> Result<Vec<Vec<u32>>> {
+        let given = pass.batch().text();
         let mut texts: Vec<Vec<u32>> =
-            (0..pass.batch().size()).map(|row| pass.batch().text().row(row).into()).collect();
+            (0..pass.batch().size()).map(|row| given.row(row)[..given.words_end(row)].into()).collect();
         // A captioner has only ever read forwards.
         let prefixes: Vec<_> = texts.iter().map(|text| if self.splits_at_random { text.len() } else { 1 }).collect();
         let is_open = |text: &[u32]| text.len() < max_length && text[1..].last() != Some(&end_id);
@@ -104,7 +105,12 @@ impl PrefixLanguage {
 impl Objective for PrefixLanguage {
     fn loss(&self, pass: &Pass, rng: &mut Rng) -> Result<Loss> {
         let text = pass.batch().text();
-        let prefix = |row| if self.splits_at_random { rng.usize(1..text.row(row).len().max(2)) } else { 1 };
+        let prefix = |row| if self.splits_at_random { rng.usize(1..end(text, row).max(2)) } else { 1 };
         self.loss_at(pass, &(0..pass.batch().size()).map(prefix).collect::<Vec<_>>())
     }
+}
+
+/// A text's length with its end marker, and without any padding that its encoder reads as tokens.
+fn end(text: &Text, row: usize) -> usize {
+    (text.words_end(row) + 1).min(text.row(row).len())
 }

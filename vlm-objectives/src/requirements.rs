@@ -2,7 +2,7 @@
 
 use vlm_core::{Error, Profile, Result};
 
-pub(crate) fn text_reads_vision(model: &Profile) -> Result<()> {
+pub(crate) fn require_text_reads_vision(model: &Profile) -> Result<()> {
     require(
         model.fusion.text_reads_vision,
         "the text never reads the picture in this fusion, so nothing would be learned across modalities; \
@@ -10,7 +10,7 @@ pub(crate) fn text_reads_vision(model: &Profile) -> Result<()> {
     )
 }
 
-pub(crate) fn vision_reads_text(model: &Profile) -> Result<()> {
+pub(crate) fn require_vision_reads_text(model: &Profile) -> Result<()> {
     require(
         model.fusion.vision_reads_text,
         "the picture never reads the text in this fusion, so nothing would be learned across modalities; \

@@ -12,6 +12,15 @@ pub fn some_of(candidates: &Selection, rate: f32, rng: &mut Rng) -> Selection {
     Selection::from_fn(candidates.dims(), |row, at| drawn.contains(row, at) || fallbacks[row] == Some(at))
 }
 
+/// As [`some_of`], choosing whole groups: the candidates of a row with the same `groups[row][position]`.
+pub fn some_groups_of(candidates: &Selection, groups: &[Vec<usize>], rate: f32, rng: &mut Rng) -> Selection {
+    let first = |row: usize, at: usize| candidates.in_row(row).find(|&other| groups[row][other] == groups[row][at]);
+    let chosen = some_of(&Selection::from_fn(candidates.dims(), |row, at| first(row, at) == Some(at)), rate, rng);
+    Selection::from_fn(candidates.dims(), |row, at| {
+        candidates.contains(row, at) && first(row, at).is_some_and(|first| chosen.contains(row, first))
+    })
+}
+
 /// For each text, a false `(picture, text)` pair, drawn evenly. A text that fits every picture gets none.
 pub fn random_negatives(true_pairs: &Selection, rng: &mut Rng) -> Vec<(usize, usize)> {
     let [size, _] = true_pairs.dims();

@@ -1,6 +1,7 @@
 use burn::module::Module;
 use vlm_core::{
     AnyObjective, Batch, Error, Init, Losses, Model, ObjectiveConfig, Part, Pass, Result, Rng, Spec, Term, Trainable,
+    device_of,
 };
 
 /// A model with the weighted objectives that train it. It is one burn module, heads included.
@@ -10,8 +11,9 @@ pub struct Task<M> {
     objectives: Vec<AnyObjective>,
     #[module(skip)]
     specs: Vec<WeightedSpec>,
+    /// For the next head. The device is not kept, since the model may move.
     #[module(skip)]
-    init: Init,
+    seeds: Rng,
 }
 
 /// How one objective of a [`Task`] was made.
@@ -23,10 +25,10 @@ pub struct WeightedSpec {
     pub spec: Spec,
 }
 
-impl<M: Model> Task<M> {
+impl<M: Model + Part> Task<M> {
     /// A task with no objective yet. Their heads will be seeded from `init`.
     pub fn new(model: M, init: &mut Init) -> Self {
-        Self { model, objectives: Vec::new(), specs: Vec::new(), init: init.fork() }
+        Self { model, objectives: Vec::new(), specs: Vec::new(), seeds: Rng::with_seed(init.seed()) }
     }
 
     /// Adds an objective, with a head that is built to fit the model.
@@ -39,12 +41,23 @@ impl<M: Model> Task<M> {
             Error::check_range("weight", weight, 0.0..=1e9)?;
             let spec =
                 Spec::of(&config).ok_or_else(|| Error::Refused("its config cannot be written as JSON".into()))?;
-            Ok((config.init(&self.model.profile(), &mut self.init)?, spec))
+            let device = device_of(&self.model).ok_or_else(|| Error::Refused("the model has no parameter".into()))?;
+            Ok((config.init(&self.model.profile(), &mut Init::new(&device, self.seeds.u64(..)))?, spec))
         };
         let (objective, spec) = build().map_err(in_objective(C::KIND))?;
         self.objectives.push(AnyObjective::new(objective));
         self.specs.push(WeightedSpec { weight, spec });
         Ok(self)
+    }
+
+    /// Drops the objectives, with their heads, for whose name `keep` is false. It may also change their weights.
+    #[must_use]
+    pub fn retain(mut self, mut keep: impl FnMut(&str, &mut f32) -> bool) -> Self {
+        let names: Vec<_> = (0..self.specs.len()).map(|index| self.name(index)).collect();
+        let all = self.objectives.into_iter().zip(self.specs).zip(names);
+        let kept = all.filter_map(|((objective, mut it), name)| keep(&name, &mut it.weight).then_some((objective, it)));
+        (self.objectives, self.specs) = kept.unzip();
+        self
     }
 
     /// The model.
@@ -59,7 +72,13 @@ impl<M: Model> Task<M> {
 
     /// The first objective that was made from a `C`, to predict with its head.
     pub fn objective<C: ObjectiveConfig>(&self) -> Option<&C::Objective> {
-        self.objectives[self.specs.iter().position(|it| it.spec.kind == C::KIND)?].downcast_ref()
+        self.objectives::<C>().next()
+    }
+
+    /// Every objective that was made from a `C`, in order.
+    pub fn objectives<C: ObjectiveConfig>(&self) -> impl Iterator<Item = &C::Objective> {
+        let of_kind = self.objectives.iter().zip(&self.specs).filter(|(_, it)| it.spec.kind == C::KIND);
+        of_kind.filter_map(|(objective, _)| objective.downcast_ref())
     }
 
     /// How each objective was made.

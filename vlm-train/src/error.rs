@@ -5,11 +5,12 @@ pub enum Error {
     /// A setting is out of range, or the model did not take a batch.
     #[error(transparent)]
     Model(#[from] vlm_core::Error),
-    /// No parameter asks for gradients.
-    #[error(
-        "the model has nothing to train; build it on `device.autodiff()` or call `train()` on it, and do not freeze it all"
-    )]
+    /// Every parameter that the loss uses is frozen.
+    #[error("the model has nothing to train; do not freeze all of it")]
     NothingToTrain,
+    /// The model was packed for inference.
+    #[error("the model's weights were rounded to bf16; train it before packing it")]
+    Rounded,
     /// The loss or its gradient is not finite.
     #[error("the {what} is not finite at step {step}; check the inputs, or lower the learning rate")]
     NotFinite {

@@ -1,7 +1,7 @@
 use burn::module::{ModuleVisitor, Param, ParamGroup};
 use burn::optim::{AdamWConfig, GradientsParams, ModuleOptimizer};
 use burn::tensor::{Gradients, Tensor};
-use vlm_core::{Rng, Trainable, parameters};
+use vlm_core::{Rng, Trainable, is_rounded, parameters};
 
 use crate::{Error, Report, Result, TrainConfig};
 
@@ -32,13 +32,18 @@ pub struct Progress {
 }
 
 impl<'a, M: Trainable> Trainer<'a, M> {
-    /// Prepares to train the parameters of `model` that are not frozen.
+    /// Prepares to train the parameters of `model` that are not frozen, turning autodiff on for all of it.
     ///
     /// # Errors
     ///
-    /// If a setting is out of range, or no parameter asks for gradients.
+    /// If a setting is out of range, all is frozen, or some weights were rounded to bf16.
     pub fn new(model: M, config: TrainConfig) -> Result<Self> {
         config.check()?;
+        if is_rounded(&model) {
+            return Err(Error::Rounded);
+        }
+        // A part that was left outside autodiff would silently stay as it is.
+        let model = model.train();
         let parameters = parameters(&model, None);
         if !parameters.iter().any(|parameter| parameter.is_trainable) {
             return Err(Error::NothingToTrain);

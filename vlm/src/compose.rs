@@ -2,19 +2,23 @@
 //!
 //! `docs/composing.md` in the repository has the table of parts, and how to add each kind.
 
-pub use burn::module::Module;
+pub use burn;
+pub use burn::config::Config;
+pub use burn::module::{Module, Param};
 pub use burn::tensor::{Device, Tensor};
-pub use vlm_core::layers::{BlockConfig, PoolingConfig, TransformerConfig};
+pub use vlm_core::layers::{BlockConfig, Linear, LinearConfig, PoolingConfig, TransformerConfig};
+pub use vlm_core::ops::Activation;
 pub use vlm_core::{
-    Answers, AnyFusion, AnyText, AnyVision, Batch, ClassScores, Fused, Fusion, FusionProfile, Init, Layout, Loss, Mean,
-    Model, Objective, ObjectiveConfig, PartConfig, Pass, Profile, Rng, Selection, Spec, Streams, Text, TextEncoder,
-    Tokens, Trainable, VisionEncoder, VisionProfile, Visual, VisualKind, Widths,
+    Answers, AnyFusion, AnyText, AnyVision, Batch, ClassScores, Error, Fused, Fusion, FusionProfile, Init, Layout,
+    Loss, Mean, Model, Objective, ObjectiveConfig, Padding, Part, PartConfig, Pass, Profile, Result, Rng, Selection,
+    Spec, Streams, Text, TextEncoder, Tokens, Trainable, Visibility, VisionEncoder, VisionProfile, Visual, VisualKind,
+    Widths,
 };
 pub use vlm_data::picture::Pixels;
 pub use vlm_data::text::TokenIds;
 pub use vlm_data::{Regions, Sample, VisualSample, batches, shapes, shuffled};
 pub use vlm_encoders::*;
 pub use vlm_fusion::*;
-pub use vlm_models::{FromPretrained, Registry, Save};
+pub use vlm_models::{FromPretrained, Preprocessing, Registry, Save};
 pub use vlm_objectives::*;
 pub use vlm_train::{Progress, Report, TrainConfig, Trainer, evaluate};

@@ -1,12 +1,6 @@
 //! A vision encoder: one token for each horizontal band of a picture.
 
-use vlm::burn;
-use vlm::burn::config::Config;
-use vlm::burn::module::Param;
 use vlm::compose::*;
-use vlm::core::layers::{Linear, LinearConfig};
-use vlm::core::ops::Activation;
-use vlm::core::{Error, Result};
 
 #[derive(Config, Debug)]
 pub struct BandsConfig {

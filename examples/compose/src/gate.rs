@@ -1,10 +1,6 @@
 //! A fusion with no attention: the picture's mean token scales and shifts each word.
 
-use vlm::burn;
-use vlm::burn::config::Config;
 use vlm::compose::*;
-use vlm::core::Result;
-use vlm::core::layers::{Linear, LinearConfig};
 
 #[derive(Config, Debug)]
 pub struct GateConfig {

@@ -1,11 +1,8 @@
 //! An objective with a head of its own: say where the captioned shape is.
 
-use vlm::burn;
-use vlm::burn::config::Config;
 use vlm::burn::tensor::TensorData;
 use vlm::compose::heads::Head;
 use vlm::compose::*;
-use vlm::core::Result;
 
 /// A sample's field: its shape's centre, across and down, as fractions.
 pub struct Centre(pub [f32; 2]);

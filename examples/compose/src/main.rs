@@ -31,7 +31,7 @@ fn main() -> anyhow::Result<()> {
         return Ok(());
     }
 
-    let device = Device::flex().autodiff();
+    let device = Device::flex();
     let init = &mut Init::new(&device, 0);
     let vision = BandsConfig::new(shapes::SIDE, 4, 48).init(init)?;
     let text =
@@ -49,7 +49,7 @@ fn main() -> anyhow::Result<()> {
         Trainer::new(task, TrainConfig::new(300).with_learning_rate(3e-3))?.fit(shuffled(&training, 32, 0, &device))?;
     println!("trained    {}", held_out(&task)?);
 
-    task.save(&folder)?;
+    task.save(&folder, &Preprocessing::default())?;
     ensure!(Command::new(std::env::current_exe()?).arg("--load").arg(&folder).status()?.success(), "loading failed");
     Ok(())
 }

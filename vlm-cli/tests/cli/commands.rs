@@ -129,6 +129,16 @@ fn bench_prints_one_line_for_each_case_and_batch() {
 }
 
 #[test]
+fn bench_times_an_encoder_of_each_kind() {
+    let folder = workspace();
+    for model in ["dinov2", "resnet", "detr", "bert"] {
+        let line =
+            run(vlm(folder.path(), "bench encoder --seconds 0 --batch 2 --json --model").arg(fixture(model))).json();
+        assert!(line["case"] == "encoder" && line["per_s"].as_f64() > Some(0.0), "{line}");
+    }
+}
+
+#[test]
 fn without_bf16_instructions_the_default_is_f32() {
     let folder = workspace();
     let mut command = vlm(folder.path(), "bench text --seconds 0 --batch 1 --json --model");

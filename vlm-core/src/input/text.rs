@@ -84,6 +84,11 @@ impl Text {
         &self.words
     }
 
+    /// How many tokens of a text reach to its last word, or to its first marker if it has no word.
+    pub fn words_end(&self, row: usize) -> usize {
+        self.words.in_row(row).next_back().map_or(1, |last| last + 1)
+    }
+
     /// What each token may see.
     pub fn visibility(&self) -> &Visibility {
         &self.visibility

@@ -8,7 +8,7 @@ use crate::tokens::take;
 use crate::{Error, Init, Mask, Result, Tokens, Trace};
 
 /// The settings of a [`Block`].
-#[derive(Config, Debug)]
+#[derive(Config, Debug, PartialEq)]
 pub struct BlockConfig {
     /// The tokens' width.
     pub width: usize,
@@ -116,6 +116,11 @@ pub struct Block {
 }
 
 impl Block {
+    /// `other`, with this block's cross-attention if it has none of its own.
+    pub(super) fn adopt(self, other: Self) -> Self {
+        Self { cross_attention: other.cross_attention.or(self.cross_attention), ..other }
+    }
+
     /// Transforms `[batch, length, width]`.
     pub fn forward(&self, x: Tensor<3>, context: &Context) -> Tensor<3> {
         let placed = |x: Tensor<3>, positions: Option<&Tensor<3>>| positions.cloned().into_iter().fold(x, Tensor::add);

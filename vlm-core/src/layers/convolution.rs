@@ -15,7 +15,7 @@ const MOMENTUM: f32 = 0.1;
 #[derive(Module, Debug)]
 pub struct Convolution {
     /// `[outputs, size × size × inputs]`.
-    kernel: Weight,
+    convolution_kernel: Weight,
     batch_norm: BatchNorm,
     #[module(skip)]
     window: Window,
@@ -34,6 +34,9 @@ struct BatchNorm {
 }
 
 impl Convolution {
+    /// How the path of its kernel ends, for mappers that treat kernels apart from other matrices.
+    pub const KERNEL: &str = "convolution_kernel";
+
     /// From `inputs` channels to `outputs`, with He's weights.
     pub fn new(inputs: usize, outputs: usize, window: Window, activation: Option<Activation>, init: &mut Init) -> Self {
         let patch = window.size.pow(2) * inputs;
@@ -45,7 +48,7 @@ impl Convolution {
             batch_statistics: None,
         };
         Self {
-            kernel: init.random([outputs, patch], (2.0 / patch as f32).sqrt()).into(),
+            convolution_kernel: init.random([outputs, patch], (2.0 / patch as f32).sqrt()).into(),
             batch_norm,
             window,
             activation,
@@ -84,15 +87,17 @@ impl Convolution {
             let endings: Vec<_> = group.iter().map(ending).collect();
             let first = &group[0];
             x = if first.batch_norm.is_measuring() {
-                let y = ops::convolve(x, first.window, &[(&first.kernel, Epilogue::default())]);
+                let y = ops::convolve(x, first.window, &[(&first.convolution_kernel, Epilogue::default())]);
                 let shape = y.dims();
                 endings[0]
                     .clone()
                     .apply(first.batch_norm.measure(y.flatten(0, 2)).reshape(shape).flatten(1, 2))
                     .reshape(shape)
             } else {
-                let fused =
-                    group.iter().zip(endings).map(|(layer, ending)| (&layer.kernel, layer.batch_norm.before(ending)));
+                let fused = group
+                    .iter()
+                    .zip(endings)
+                    .map(|(layer, ending)| (&layer.convolution_kernel, layer.batch_norm.before(ending)));
                 ops::convolve(x, first.window, &fused.collect::<Vec<_>>())
             };
         }

@@ -12,19 +12,29 @@ pub struct Similarity {
 }
 
 impl Similarity {
+    /// Starts from the given scale and bias.
+    pub fn new(scale: f32, bias: Option<f32>, init: &Init) -> Self {
+        Self { log_scale: init.constant([1], scale.ln()), bias: bias.map(|bias| init.constant([1], bias)) }
+    }
+
     /// CLIP's start: a temperature of 0.07, and no bias.
     pub fn for_softmax(init: &Init) -> Self {
-        Self { log_scale: init.constant([1], -0.07f32.ln()), bias: None }
+        Self::new(1.0 / 0.07, None, init)
     }
 
     /// SigLIP's start: a scale of 10, and a bias of −10 because nearly all pairs are false.
     pub fn for_sigmoid(init: &Init) -> Self {
-        Self { log_scale: init.constant([1], 10f32.ln()), bias: Some(init.constant([1], -10.0)) }
+        Self::new(10.0, Some(-10.0), init)
     }
 
     /// The factor on the cosine, `[1]`.
     pub fn scale(&self) -> Tensor<1> {
         self.log_scale.val().exp()
+    }
+
+    /// What is added to the scaled cosine, `[1]`.
+    pub fn bias(&self) -> Option<Tensor<1>> {
+        self.bias.as_ref().map(Param::val)
     }
 
     /// Brings the scale back to between 1 and `most`.

@@ -6,7 +6,7 @@ use super::{Block, BlockConfig, Context, Norm, NormPlacement};
 use crate::{Error, Init, Position, Result, Tokens};
 
 /// The settings of a [`Transformer`].
-#[derive(Config, Debug)]
+#[derive(Config, Debug, PartialEq)]
 pub struct TransformerConfig {
     /// The settings that all blocks share.
     pub block: BlockConfig,
@@ -54,7 +54,7 @@ impl TransformerConfig {
             input_norm: self.input_norm.then(|| self.block.norm(init)),
             blocks: (0..self.depth).map(|_| self.block.init(init)).collect::<Result<_>>()?,
             output_norm: self.output_norm.then(|| self.block.norm(init)),
-            width: self.block.width,
+            config: self.clone(),
         })
     }
 }
@@ -65,13 +65,50 @@ pub struct Transformer {
     input_norm: Option<Norm>,
     blocks: Vec<Block>,
     output_norm: Option<Norm>,
-    width: usize,
+    #[module(skip)]
+    config: TransformerConfig,
 }
 
 impl Transformer {
     /// The tokens' width.
     pub fn width(&self) -> usize {
-        self.width
+        self.config.block.width
+    }
+
+    /// Its settings.
+    pub fn config(&self) -> &TransformerConfig {
+        &self.config
+    }
+
+    /// The first `depth` blocks, and the rest. One after the other, they compute what the whole did.
+    ///
+    /// # Errors
+    ///
+    /// If there are fewer blocks.
+    pub fn split(mut self, depth: usize) -> Result<(Self, Self)> {
+        Error::check_range("depth", depth, 0..=self.blocks.len())?;
+        let upper = Self {
+            input_norm: None,
+            blocks: self.blocks.split_off(depth),
+            output_norm: self.output_norm.take(),
+            config: TransformerConfig { depth: self.config.depth - depth, input_norm: false, ..self.config.clone() },
+        };
+        Ok((Self { config: TransformerConfig { depth, output_norm: false, ..self.config }, ..self }, upper))
+    }
+
+    /// Takes over the weights of `other`, keeping any cross-attention that it lacks.
+    ///
+    /// # Errors
+    ///
+    /// If their settings differ in anything else.
+    pub fn adopt(self, other: Self) -> Result<Self> {
+        let mut theirs = other.config.clone();
+        theirs.block.memory_width = theirs.block.memory_width.or(self.config.block.memory_width);
+        if theirs != self.config {
+            return Err(Error::Refused("the transformer has other settings; build from its own `config()`".into()));
+        }
+        let blocks = self.blocks.into_iter().zip(other.blocks).map(|(own, theirs)| own.adopt(theirs)).collect();
+        Ok(Self { blocks, config: self.config, ..other })
     }
 
     /// Transforms `tokens` under their own mask. Blocks with cross-attention also read `memory`.

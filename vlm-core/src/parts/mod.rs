@@ -25,3 +25,13 @@ pub use vision::{AnyVision, VisionEncoder, VisionProfile};
 pub trait Part: Module + ModuleDisplay + Sync + 'static {}
 
 impl<M: Module + ModuleDisplay + Sync + 'static> Part for M {}
+
+/// What errors call each part of a model.
+pub mod role {
+    /// The vision encoder.
+    pub const VISION: &str = "the vision encoder";
+    /// The text encoder.
+    pub const TEXT: &str = "the text encoder";
+    /// The fusion.
+    pub const FUSION: &str = "the fusion";
+}

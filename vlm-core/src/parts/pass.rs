@@ -2,7 +2,7 @@ use std::cell::OnceCell;
 
 use burn::tensor::{Device, Tensor};
 
-use crate::{Batch, Fused, Model, Result, Streams, Text, Tokens};
+use crate::{Batch, Error, Fused, Model, Result, Streams, Text, Tokens};
 
 /// One model bound to one batch.
 ///
@@ -82,6 +82,10 @@ impl<'a> Pass<'a> {
 
     /// The given `(picture, text)` pairs of rows, fused. Tags stay with their picture.
     pub fn fuse_pairs(&self, pairs: &[(usize, usize)]) -> Result<Fused> {
+        let size = self.batch.size();
+        if pairs.is_empty() || pairs.iter().any(|&(picture, text)| picture.max(text) >= size) {
+            return Err(Error::Shape(format!("{pairs:?} are not one or more pairs of the batch's {size} rows")));
+        }
         let (pictures, texts): (Vec<_>, Vec<_>) = pairs.iter().copied().unzip();
         let tags = self.tags()?.map(|tags| tags.rows(&pictures));
         self.model.fuse(Streams { vision: self.vision()?.rows(&pictures), text: self.text()?.rows(&texts), tags })

@@ -14,18 +14,34 @@ pub struct VisionProfile {
     pub feature_width: Option<usize>,
     /// The number of its [`codes`](VisionEncoder::codes), if it has them.
     pub codes: Option<usize>,
+    /// A cell's side in pixels, if it gives a grid of square cells that starts at the top left.
+    pub stride: Option<usize>,
+    /// Whether it obeys `hide`. Masked objectives refuse one that does not.
+    pub hides: bool,
 }
 
 impl VisionProfile {
-    /// For an encoder with no features or codes.
+    /// For an encoder that can hide its content, and has no features, codes or stride.
     pub fn new(width: usize, takes: VisualKind) -> Self {
-        Self { width, takes, feature_width: None, codes: None }
+        Self { width, takes, feature_width: None, codes: None, stride: None, hides: true }
     }
 
     /// Sets the width of its features.
     #[must_use]
     pub fn with_features(self, feature_width: Option<usize>) -> Self {
         Self { feature_width, ..self }
+    }
+
+    /// Sets its stride.
+    #[must_use]
+    pub fn with_stride(self, stride: Option<usize>) -> Self {
+        Self { stride, ..self }
+    }
+
+    /// Sets whether it obeys `hide`.
+    #[must_use]
+    pub fn with_hiding(self, hides: bool) -> Self {
+        Self { hides, ..self }
     }
 
     /// Sets the number of its codes.

@@ -1,3 +1,5 @@
+use serde::{Deserialize, Serialize};
+
 use super::resize::resize_and_crop;
 use super::{Filter, ImageSource, Pixels, Resize, Size};
 use crate::Result;
@@ -6,7 +8,7 @@ use crate::Result;
 const MAX_SCALED_SIDE: u32 = 8192;
 
 /// How a model wants its pictures: scaled, cropped, then normalised.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ImageProcessorConfig {
     /// The size to scale to.
     pub resize: Resize,
@@ -55,10 +57,25 @@ impl ImageProcessorConfig {
 }
 
 /// Decodes pictures and prepares them for one model.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(try_from = "ImageProcessorConfig", into = "ImageProcessorConfig")]
 pub struct ImageProcessor {
     config: ImageProcessorConfig,
     levels: [[f32; 256]; 3],
+}
+
+impl TryFrom<ImageProcessorConfig> for ImageProcessor {
+    type Error = vlm_core::Error;
+
+    fn try_from(config: ImageProcessorConfig) -> vlm_core::Result<Self> {
+        config.init()
+    }
+}
+
+impl From<ImageProcessor> for ImageProcessorConfig {
+    fn from(processor: ImageProcessor) -> Self {
+        processor.config
+    }
 }
 
 impl ImageProcessor {

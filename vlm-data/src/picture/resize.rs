@@ -2,11 +2,12 @@ use fast_image_resize::images::ImageRef;
 use fast_image_resize::{FilterType, IntoImageView, PixelType, ResizeAlg, ResizeOptions, Resizer};
 
 use image::{DynamicImage, RgbImage};
+use serde::{Deserialize, Serialize};
 
 use super::decode::Picture;
 
 /// A size in pixels.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Size {
     /// Columns.
     pub width: u32,
@@ -21,7 +22,7 @@ impl std::fmt::Display for Size {
 }
 
 /// The size that a picture is scaled to, before it is cropped.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Resize {
     /// This size, whatever the picture's proportions.
     Exact(Size),
@@ -60,7 +61,7 @@ impl Resize {
 }
 
 /// A resampling filter, as Pillow and torchvision define it. All but the first are antialiased.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Filter {
     /// The nearest pixel.
     Nearest,

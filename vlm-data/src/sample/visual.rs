@@ -5,7 +5,8 @@ use vlm_core::{Boxes, Error, Padding, Result, Selection, Visual};
 
 use crate::picture::Pixels;
 
-/// One item of a [`Visual`]. Boxes are `[left, top, right, bottom]`, as fractions of the prepared picture.
+/// One item of a [`Visual`]. Boxes are `[left, top, right, bottom]`, as fractions of the prepared picture;
+/// [`ImageProcessor::with_size`](crate::picture::ImageProcessor::with_size) keeps those of the original.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum VisualSample {

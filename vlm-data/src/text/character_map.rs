@@ -3,11 +3,13 @@
 //! The `tokenizers` crate applies the same table one grapheme at a time, by shortest match. That
 //! gives other ids for decomposed Korean, as macOS writes it, and for half-width kana.
 
+use serde::{Deserialize, Serialize};
+
 /// Replacements, of which the longest that matches is made at each place.
 ///
 /// The table is the trie's size in bytes, a darts-clone double-array trie over UTF-8, and the
 /// replacements that its leaves point to, each ended by NUL. An empty table replaces nothing.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct CharacterMap {
     trie: Vec<u32>,
     replacements: String,

@@ -1,5 +1,7 @@
+use serde::{Deserialize, Serialize};
+
 /// What a model's training did to its texts before tokenizing them.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cleanup {
     /// Lowercases the text.
     pub lowercase: bool,

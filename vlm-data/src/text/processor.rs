@@ -1,3 +1,5 @@
+use serde::{Deserialize, Serialize};
+
 use super::{Cleanup, TokenIds, Tokenizer};
 use crate::{Error, Result};
 
@@ -5,7 +7,7 @@ use crate::{Error, Result};
 pub const MAX_TEXT_BYTES: usize = 16 << 20;
 
 /// How texts of different lengths share a batch.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PadTo {
     /// The batch's longest text; the padding is masked.
     Longest,
@@ -14,7 +16,7 @@ pub enum PadTo {
 }
 
 /// Prepares texts for one model.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct TextProcessor {
     /// Applied first.
     pub cleanup: Cleanup,
@@ -54,7 +56,7 @@ impl TextProcessor {
             ids.resize(self.max_length, pad);
         }
         match ids.iter().max() {
-            Some(&id) if (id as usize) < self.vocabulary => Ok(TokenIds { ids, words, truncated }),
+            Some(&id) if (id as usize) < self.vocabulary => Ok(TokenIds { ids, words, second: None, truncated }),
             Some(id) => refuse(format!(
                 "has token {id}, but the model has only {}; use the model's own tokenizer",
                 self.vocabulary

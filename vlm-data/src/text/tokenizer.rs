@@ -1,6 +1,8 @@
 use std::fmt;
 use std::path::Path;
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+use serde_json::value::RawValue;
 use tokenizers::{DecodeOptions, EncodeOptions, TruncationParams};
 
 use super::character_map::CharacterMap;
@@ -98,6 +100,31 @@ impl Tokenizer {
         let encodings = self.inner.encode(mapped.as_deref().unwrap_or(text), &options).wait();
         let encodings = encodings.map_err(|cause| Error::Input(format!("the tokenizer refused a text: {cause}")))?;
         Ok(encodings.iter().flat_map(|encoding| encoding.ids()).copied().collect())
+    }
+}
+
+/// A tokenizer as JSON.
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    characters: Option<CharacterMap>,
+    tokenizer: Box<RawValue>,
+}
+
+impl Serialize for Tokenizer {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let json = tokenizers::to_json(&self.inner).map_err(ser::Error::custom)?;
+        let tokenizer = RawValue::from_string(json).map_err(ser::Error::custom)?;
+        Stored { characters: self.characters.clone(), tokenizer }.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Tokenizer {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Stored { characters, tokenizer } = Stored::deserialize(deserializer)?;
+        Ok(Self {
+            characters,
+            ..Self::from_json(tokenizer.get(), Path::new("`tokenizer`")).map_err(de::Error::custom)?
+        })
     }
 }
 

@@ -105,9 +105,15 @@ fn word_pieces(path: &Path, settings: &TokenizerSettings) -> Result<Tokenizer> {
     let id =
         |token| vocabulary.get(token).ok_or_else(|| Error::settings(path)(format!("BERT's token {token} is missing")));
     id("[UNK]")?;
+    let controls = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"].into_iter().filter_map(|token| {
+        Some(json!({
+            "id": vocabulary.get(token)?, "content": token, "special": true,
+            "single_word": false, "lstrip": false, "rstrip": false, "normalized": false,
+        }))
+    });
     let tokenizer = json!({
         "version": "1.0",
-        "added_tokens": [],
+        "added_tokens": controls.collect::<Vec<_>>(),
         "normalizer": {
             "type": "BertNormalizer", "clean_text": true, "handle_chinese_chars": settings.tokenize_chinese_chars,
             "strip_accents": settings.strip_accents, "lowercase": settings.do_lower_case,

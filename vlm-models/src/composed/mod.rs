@@ -1,16 +1,19 @@
-//! Composed models as files: `config.json`, which says how to build each part, and `model.safetensors`.
+//! Composed models as files: `config.json`, which says how to build each part, `model.safetensors`,
+//! and `preprocessing.json`.
 
+mod preprocessing;
 mod registry;
 mod save;
 
 use serde::{Deserialize, Serialize};
 use vlm_core::Spec;
 
+pub use preprocessing::Preprocessing;
 pub use registry::Registry;
 pub use save::Save;
 
 const MODEL_TYPE: &str = "vlp";
-/// The version of [`Description`].
+/// The version of all three files.
 const FORMAT: u64 = 1;
 
 /// `config.json`.

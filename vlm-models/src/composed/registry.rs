@@ -5,7 +5,7 @@ use burn::tensor::Device;
 use serde::Deserialize;
 use vlm_core::{
     AnyFusion, AnyText, AnyVision, Fusion, Init, ObjectiveConfig, Part, PartConfig, Spec, TextEncoder, VisionEncoder,
-    Widths,
+    Widths, role,
 };
 use vlm_encoders::{
     GridEncoderConfig, PatchEncoderConfig, RegionEncoderConfig, ResNetConfig, RoiEncoderConfig, TextTransformerConfig,
@@ -27,6 +27,8 @@ use crate::{Error, Hub, ModelFiles, Result};
 type Built<T> = vlm_core::Result<T>;
 
 /// Builds parts from their [`Spec`]s. The default knows every built-in kind; add your own by their `init` functions.
+///
+/// Within a role, a kind replaces an earlier one of the same name.
 pub struct Registry {
     vision: Kinds<(), AnyVision>,
     text: Kinds<(), AnyText>,
@@ -117,7 +119,18 @@ impl Registry {
         self
     }
 
+    /// Adds a kind of text encoder that wraps another.
+    #[must_use]
+    pub fn with_text_around<C: PartConfig, T: TextEncoder + Part>(
+        mut self,
+        build: fn(&C, AnyText, &mut Init) -> Built<T>,
+    ) -> Self {
+        self.text.add_around(move |config, inner, init| build(&config, inner, init).map(AnyText::new));
+        self
+    }
+
     /// Adds a kind of fusion.
+
     #[must_use]
     pub fn with_fusion<C: PartConfig, F: Fusion + Part>(
         mut self,
@@ -151,9 +164,9 @@ impl Registry {
     /// If a kind is unknown, or its settings are invalid.
     pub fn build(&self, vision: &Spec, text: &Spec, fusion: &Spec, init: &mut Init) -> Built<AnyVlp> {
         let in_part = vlm_core::Error::in_part;
-        let vision = self.vision.build(vision, (), init).map_err(in_part("the vision encoder"))?;
-        let text = self.text.build(text, (), init).map_err(in_part("the text encoder"))?;
-        let fusion = self.fusion.build(fusion, Widths::of(&vision, &text), init).map_err(in_part("the fusion"))?;
+        let vision = self.vision.build(vision, (), init).map_err(in_part(role::VISION))?;
+        let text = self.text.build(text, (), init).map_err(in_part(role::TEXT))?;
+        let fusion = self.fusion.build(fusion, Widths::of(&vision, &text), init).map_err(in_part(role::FUSION))?;
         Vlp::new(vision, text, fusion)
     }
 
@@ -181,7 +194,7 @@ impl Registry {
             vlm_core::Error::Refused(_) => Error::content(&path, cause.to_string()),
             _ => Error::settings(&path)(cause),
         })?;
-        let (task, _) = weights::load(task, &Checkpoint::open(&files)?, &KeyMap::default())?;
+        let (task, _) = weights::load(task, &Checkpoint::open_verbatim(&files)?, &KeyMap::default())?;
         files.remember();
         Ok(task)
     }

@@ -26,7 +26,17 @@ pub(crate) struct Checkpoint {
 }
 
 impl Checkpoint {
+    /// One of transformers' checkpoints, with today's names.
     pub fn open(files: &ModelFiles) -> Result<Self> {
+        Self::open_as(files, modern_name)
+    }
+
+    /// With the names as they are stored; burn's own norms say `gamma` and `beta`.
+    pub fn open_verbatim(files: &ModelFiles) -> Result<Self> {
+        Self::open_as(files, str::to_owned)
+    }
+
+    fn open_as(files: &ModelFiles, rename: fn(&str) -> String) -> Result<Self> {
         let path = files.get_any(&FILES)?;
         let shards = if has_extension(&path, "json") { shards(&path, files)? } else { vec![path.clone()] };
         let mut tensors = BTreeMap::new();
@@ -34,7 +44,7 @@ impl Checkpoint {
             let shard = Arc::<Path>::from(shard);
             let list = if has_extension(&shard, "safetensors") { list_safetensors } else { list_pickle };
             for (name, stored) in list(&shard)? {
-                if tensors.insert(modern_name(&name), stored).is_some() {
+                if tensors.insert(rename(&name), stored).is_some() {
                     return Err(damaged(&shard, format!("`{name}` is stored twice")));
                 }
             }

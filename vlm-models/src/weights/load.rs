@@ -3,6 +3,7 @@ use std::collections::{BTreeMap, HashSet};
 use burn::module::{Module, ModuleMapper, Param, ParamId};
 use burn::tensor::{Bool, Device, Int, Tensor, TensorData};
 use vlm_core::Init;
+use vlm_core::layers::Convolution;
 
 use super::checkpoint::damaged;
 use super::key_map::Key;
@@ -18,12 +19,13 @@ pub(crate) struct Bindings(pub(super) BTreeMap<ParamId, (Key, Vec<usize>)>);
 ///
 /// Fails on a tensor that is missing, of the wrong shape, or unused and not ignored.
 pub(crate) fn load<M: Module>(module: M, checkpoint: &Checkpoint, keys: &KeyMap) -> Result<(M, Bindings)> {
-    let mut loader = Loader { checkpoint, keys, path: Vec::new(), bindings: Ok(Bindings::default()) };
+    let mut loader =
+        Loader { checkpoint, keys, path: Vec::new(), used: HashSet::new(), bindings: Ok(Bindings::default()) };
     let module = module.map(&mut loader);
     let bindings = loader.bindings?;
-    let used: HashSet<&str> = bindings.0.values().map(|(key, _)| key.name.as_str()).collect();
+
     let unused: Vec<String> =
-        checkpoint.names().filter(|name| !used.contains(name) && !keys.ignores(name)).map(Into::into).collect();
+        checkpoint.names().filter(|name| !loader.used.contains(*name) && !keys.ignores(name)).map(Into::into).collect();
     if !unused.is_empty() {
         return Err(Error::UnusedTensors { path: checkpoint.path.clone(), tensors: unused });
     }
@@ -34,6 +36,7 @@ struct Loader<'a> {
     checkpoint: &'a Checkpoint,
     keys: &'a KeyMap,
     path: Vec<String>,
+    used: HashSet<String>,
     /// The first failure ends the work, since a mapper cannot return one.
     bindings: Result<Bindings>,
 }
@@ -57,6 +60,7 @@ impl<'a> Loader<'a> {
         }
         let bytes = stored.bytes().map_err(|cause| damaged(&stored.path, format!("`{name}`: {cause}")))?;
         let length = bytes.len() / parts;
+        self.used.insert(name.clone());
         if let Ok(bindings) = &mut self.bindings {
             bindings.0.insert(id, (key, stored.shape.clone()));
         }
@@ -71,7 +75,7 @@ impl<'a> Loader<'a> {
                 format!("the tensor `{name}` is not f32, f16, bf16 or f64; use a checkpoint that is not quantised");
             Error::content(&stored.path, problem)
         })?;
-        let is_kernel = D == 2 && self.path.last().is_some_and(|field| field == "kernel");
+        let is_kernel = D == 2 && self.path.last().is_some_and(|field| field == Convolution::KERNEL);
         let kernel =
             <[usize; 4]>::try_from(&stored.shape[..]).ok().filter(|&[_, _, rows, cols]| is_kernel && rows * cols > 1);
         Ok(Init::deferred(param.id, shape, &param.lazy_device(), move || match kernel {

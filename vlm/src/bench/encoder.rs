@@ -54,9 +54,9 @@ impl Encoder {
         Ok(Self { network, workers, options })
     }
 
-    /// The precision in use.
+    /// The precision that was asked for. With [`Precision::Auto`], layers may differ.
     pub fn precision(&self) -> Precision {
-        self.options.precision.resolve(&self.options.device)
+        self.options.precision
     }
 
     /// The number of threads that do its work.

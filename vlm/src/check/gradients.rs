@@ -1,6 +1,8 @@
+use std::collections::HashSet;
+
 use burn::module::{Module, ModuleMapper, Param, ParamId};
 use burn::tensor::{Tensor, TensorData};
-use vlm_core::{Batch, Model, Parameter, Part, Rng, Trainable, parameters};
+use vlm_core::{Model, Parameter, Part, Rng, Trainable, is_rounded, parameters};
 use vlm_data::Sample;
 use vlm_objectives::Task;
 
@@ -16,59 +18,71 @@ pub struct GradientReport {
     pub loss: f32,
     /// The paths of the parameters whose gradient is not zero.
     pub trained: Vec<String>,
-    /// Those of the trainable parameters that the loss does not depend on.
+    /// Those of the other trainable parameters.
     pub unused: Vec<String>,
 }
 
-/// Checks that the loss is finite, and that every parameter that it uses gets a finite gradient.
+/// Checks that each objective's loss is finite, and gives a finite gradient to every parameter that it uses.
 ///
-/// A parameter counts as used if nudging it moves the loss, so a gradient that is cut on its way is found.
+/// A parameter counts as used if nudging it moves that loss, so a gradient that is cut on its way is found.
 ///
 /// # Errors
 ///
 /// If not, or the task does not take the samples.
 pub fn gradients<M: Model + Part>(task: &Task<M>, samples: &[Sample]) -> Result<GradientReport> {
+    if is_rounded(task) {
+        return Err(vlm_train::Error::Rounded.into());
+    }
     let task = task.clone().train();
     let batch = Sample::stack(samples, &task.model().token_embeddings().device())?;
-    let total = total_loss(task.clone(), &batch)?;
-    let loss: f32 = total.clone().into_scalar();
-    if !loss.is_finite() {
-        return Err(Error::Check(format!("the loss is {loss}")));
-    }
+    // Each pass gets a copy, since in training it leaves proposals in the statistics.
+    let losses = |task: Task<M>| task.losses(&batch, &mut Rng::with_seed(0));
+    let all = losses(task.clone())?;
 
+    let mut trained = HashSet::new();
+    for (index, term) in all.terms().iter().enumerate() {
+        let loss = |task| Ok(losses(task)?.terms()[index].loss.mean.value());
+        let check =
+            trained_by(&task, loss).map_err(|error| Error::Check(format!("the objective `{}`: {error}", term.name)));
+        trained.extend(check?);
+    }
+    let trainable = parameters(&task, None).into_iter().filter(|it| it.is_trainable).map(|it| it.path);
+    let (trained, unused) = trainable.partition(|path| trained.contains(path));
+    Ok(GradientReport { loss: all.total().into_scalar(), trained, unused })
+}
+
+/// The paths of the parameters to which one loss gives a gradient that is not zero.
+fn trained_by<M: Module>(module: &M, loss_of: impl Fn(M) -> Result<Tensor<1>>) -> Result<Vec<String>> {
+    let tensor = loss_of(module.clone())?;
+    let loss: f32 = tensor.clone().into_scalar();
+    if !loss.is_finite() {
+        return Err(Error::Check(format!("its loss is {loss}")));
+    }
     let (mut trained, mut without) = (Vec::new(), Vec::new());
-    let gradients = total.is_tracked().then(|| total.backward());
-    for parameter in parameters(&task, gradients.as_ref()).into_iter().filter(|parameter| parameter.is_trainable) {
+    let gradients = tensor.is_tracked().then(|| tensor.backward());
+    for parameter in parameters(module, gradients.as_ref()).into_iter().filter(|parameter| parameter.is_trainable) {
         match parameter.gradient.clone().map(|gradient| gradient.abs().sum().into_scalar::<f32>()) {
             None => without.push(parameter),
-            Some(size) if !size.is_finite() => {
-                return Err(Error::Check(format!("the gradient of `{}` is not finite", parameter.path)));
-            }
-            Some(size) => trained.extend((size > 0.0).then_some(parameter.path)),
+            Some(size) if size.is_finite() => trained.extend((size > 0.0).then_some(parameter.path)),
+            Some(_) => return Err(Error::Check(format!("the gradient of `{}` is not finite", parameter.path))),
         }
     }
 
     // A discrete choice, such as a hard negative, may flip on one side; a real dependence shows on both.
     let is_used = |suspects: &[Parameter]| -> Result<bool> {
         let moves = |size| -> Result<bool> {
-            let nudged = task.clone().map(&mut Nudge { ids: suspects.iter().map(|it| it.id).collect(), size });
-            Ok((total_loss(nudged, &batch)?.into_scalar::<f32>() - loss).abs() > 1e-6 * loss.abs())
+            let nudged = module.clone().map(&mut Nudge { ids: suspects.iter().map(|it| it.id).collect(), size });
+            Ok((loss_of(nudged)?.into_scalar::<f32>() - loss).abs() > 1e-6 * loss.abs())
         };
         Ok(!suspects.is_empty() && moves(NUDGE)? && moves(-NUDGE)?)
     };
     if is_used(&without)? {
-        let culprit = without.chunks(1).find(|one| is_used(one).unwrap_or(false)).unwrap_or(&without);
-        let path = &culprit[0].path;
+        let path = &without.chunks(1).find(|one| is_used(one).unwrap_or(false)).unwrap_or(&without)[0].path;
         return Err(Error::Check(format!(
-            "the loss depends on `{path}`, which gets no gradient; look for a `detach` after it"
+            "its loss depends on `{path}`, which gets no gradient; look for a `detach` after it"
         )));
     }
-    Ok(GradientReport { loss, trained, unused: without.into_iter().map(|parameter| parameter.path).collect() })
-}
-
-/// It takes a copy, since a pass in training leaves proposals in the statistics.
-fn total_loss<M: Model + Part>(task: Task<M>, batch: &Batch) -> Result<Tensor<1>> {
-    Ok(task.losses(batch, &mut Rng::with_seed(0))?.total())
+    Ok(trained)
 }
 
 struct Nudge {

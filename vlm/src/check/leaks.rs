@@ -25,7 +25,10 @@ fn change_hidden(input: &Visual, layout: &Layout, hidden: &Selection) -> Result<
     let unknown = || {
         let problem =
             format!("the vision encoder's layout, {layout:?}, does not divide the input evenly among its tokens");
-        Error::Check(problem + "; give its tokens a grid or regions, and use pictures of whole cells")
+        Error::Check(
+            problem
+                + "; give its tokens a grid or regions, and use pictures of whole cells, or say `with_hiding(false)` in its profile",
+        )
     };
     // The token that a pixel of a frame belongs to.
     let cells = |clip_frames: usize, height: usize, width: usize| match *layout {

@@ -1,10 +1,11 @@
 //! The properties that the built-in parts are tested for, to run on your own.
 //!
-//! Give a few samples whose texts, and clips or lists of regions, differ in length. Each check
+//! Give a few different samples, with clips or lists of regions of unequal length. Each check
 //! returns [`Error::Check`](crate::Error::Check) with what went wrong, and changes nothing.
 
 mod gradients;
 mod leaks;
+mod mixing;
 mod outputs;
 mod padding;
 
@@ -14,11 +15,12 @@ use vlm_objectives::Task;
 
 pub use gradients::{GradientReport, gradients};
 pub use leaks::{hidden_content, later_tokens};
+pub use mixing::mixing;
 pub use padding::{neighbours, padding};
 
 use crate::Result;
 
-/// Runs every check.
+/// Runs every check; [`hidden_content`] only if the vision encoder's profile says that it hides.
 ///
 /// # Errors
 ///
@@ -26,7 +28,10 @@ use crate::Result;
 pub fn all<M: Model + Part>(task: &Task<M>, samples: &[Sample]) -> Result<()> {
     neighbours(task.model(), samples)?;
     padding(task, samples)?;
-    hidden_content(task.model(), samples)?;
+    mixing(task.model(), samples)?;
+    if task.model().profile().vision.hides {
+        hidden_content(task.model(), samples)?;
+    }
     later_tokens(task.model(), samples)?;
     gradients(task, samples).map(drop)
 }

@@ -9,6 +9,9 @@ const TOLERANCE: f32 = 1e-4;
 
 /// The model as it runs outside training, and the samples as its batch.
 pub(super) fn prepare<M: Model + Part>(model: &M, samples: &[Sample]) -> Result<(M, Batch)> {
+    if samples.len() < 2 {
+        return Err(Error::Argument("a check needs at least two different samples".into()));
+    }
     let model = model.valid();
     let batch = Sample::stack(samples, &model.token_embeddings().device())?;
     Ok((model, batch))

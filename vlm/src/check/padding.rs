@@ -11,6 +11,7 @@ use crate::Result;
 ///
 /// If an output differs, or the model does not take the samples.
 pub fn neighbours<M: Model + Part>(model: &M, samples: &[Sample]) -> Result<()> {
+    let samples = &with_a_short_text(samples);
     let (model, batch) = prepare(model, samples)?;
     let together = Outputs::of(&model, &batch, None)?;
     let device = model.token_embeddings().device();
@@ -31,7 +32,7 @@ pub fn neighbours<M: Model + Part>(model: &M, samples: &[Sample]) -> Result<()> 
 /// If one differs, or the task does not take the samples.
 pub fn padding<M: Model + Part>(task: &Task<M>, samples: &[Sample]) -> Result<()> {
     const WHEN: &str = "the padding holds other values";
-    let (model, clean) = prepare(task.model(), samples)?;
+    let (model, clean) = prepare(task.model(), &with_a_short_text(samples))?;
     let noisy = with_noisy_padding(&clean, model.profile().vocabulary)?;
     Outputs::of(&model, &clean, None)?.expect_same(&Outputs::of(&model, &noisy, None)?, WHEN)?;
 
@@ -42,6 +43,15 @@ pub fn padding<M: Model + Part>(task: &Task<M>, samples: &[Sample]) -> Result<()
         expect_same(&format!("the losses of `{}`", clean.name), &ours, &theirs, WHEN)?;
     }
     Ok(())
+}
+
+/// So that there is padding, whatever the samples.
+fn with_a_short_text(samples: &[Sample]) -> Vec<Sample> {
+    let mut samples = samples.to_vec();
+    if let Some(shortest) = samples.iter_mut().map(|sample| &mut sample.text.ids).min_by_key(|ids| ids.len()) {
+        shortest.truncate(shortest.len().max(2) - 1);
+    }
+    samples
 }
 
 fn with_noisy_padding(batch: &Batch, vocabulary: usize) -> vlm_core::Result<Batch> {

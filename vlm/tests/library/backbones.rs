@@ -1,7 +1,7 @@
 //! Tiny ViT, DINOv2, ResNet, DETR and BERT checkpoints against transformers.
 
 use vlm::compose::*;
-use vlm::core::{Part, Trace, pack, parameters};
+use vlm::core::{Trace, pack, parameters};
 use vlm::data::files::read_json;
 use vlm::data::picture::{ImageProcessor, Size};
 use vlm::{Detector, Precision};
@@ -158,10 +158,7 @@ fn bert_matches_transformers_from_text_to_tokens() {
                     .assert_matches(&format!("{name}/{index}"), tokens.clone().slice([index..index + 1, 0..ids.len()]));
             }
         }
-        assert_eq!(
-            processor.tokenizer.decode(&prepared[0].ids).unwrap().replace("[CLS] ", "").replace(" [SEP]", ""),
-            texts[0]
-        );
+        assert_eq!(processor.tokenizer.decode(&prepared[0].ids).unwrap(), texts[0]);
     }
     let ([bert, ..], processor) = forms::<TextTransformer>("bert");
     let text = TokenIds::stack([&processor.prepare(&texts[0]).unwrap()]).unwrap();
@@ -169,9 +166,48 @@ fn bert_matches_transformers_from_text_to_tokens() {
         "bert/segments",
         bert.encode(&text.clone().with_segments(|_, at| usize::from(at >= 3))).unwrap().values(),
     );
+    let pair = processor.prepare("two cats").unwrap().followed_by(&processor.prepare("dogs").unwrap());
+    let (ids, pair) = (pair.ids.clone(), TokenIds::stack([&pair]).unwrap());
+    assert_eq!(
+        ids,
+        ["[CLS]", "two", "cats", "[SEP]", "dogs", "[SEP]"].map(|token| processor.tokenizer.id(token).unwrap())
+    );
+    assert_eq!(pair.words().in_row(0).collect::<Vec<_>>(), [1, 2, 4]);
+    assert_eq!(values(pair.segments(2, &Device::flex()).unwrap().unwrap().float()), [0.0, 0.0, 0.0, 0.0, 1.0, 1.0]);
     assert_mentions(bert.encode(&text.with_segments(|_, _| 2)), &["segment 2"]);
     let mask = processor.tokenizer.id("[MASK]").unwrap();
     assert!(!processor.prepare("a [MASK] cat").unwrap().ids.contains(&mask));
+}
+
+#[test]
+fn a_fusion_continues_bert_from_any_layer() {
+    let (reference, init) = (reference(), &mut Init::new(&Device::flex(), 0));
+    let (bert, _) = TextTransformer::pretrained(fixture("bert"), &Device::flex()).unwrap();
+    let text = Text::new(&[reference.data("bert/0/ids").iter().collect::<Vec<u32>>()]).unwrap();
+    let no_picture = Tokens::new(init.random([1, 3, 12], 1.0).val())
+        .with_padding(Some(Padding::from_lengths(&[0], 3).unwrap()))
+        .unwrap();
+    for depth in [0, 1] {
+        let (lower, upper) = bert.clone().split(depth).unwrap();
+        let (config, widths) = (upper.config().clone(), Widths::equal(12));
+        let single =
+            SingleStreamConfig::new(config.clone()).init(widths, init).unwrap().with_blocks(upper.clone()).unwrap();
+        // With no picture and no mark of the modality, it is BERT again.
+        let mark = parameters(&single, None).remove(0).values.narrow(0, 12, 12).unsqueeze();
+        let streams =
+            Streams { vision: no_picture.clone(), text: lower.encode(&text).unwrap().map(|x| x - mark), tags: None };
+        reference.assert_matches("bert/0", single.fuse(streams).unwrap().streams.text.values());
+
+        let cross =
+            CrossAttentionConfig::new(config.clone()).init(widths, init).unwrap().with_blocks(upper.clone()).unwrap();
+        let (fresh, adopted): (Vec<_>, Vec<_>) =
+            parameters(&cross, None).into_iter().partition(|it| it.path.contains("cross_"));
+        assert!(
+            !fresh.is_empty() && adopted.iter().map(|it| it.id).eq(parameters(&upper, None).iter().map(|it| it.id))
+        );
+        let other = SingleStreamConfig::new(config.with_output_norm(true)).init(widths, init).unwrap();
+        assert_mentions(other.with_blocks(upper), &["other settings"]);
+    }
 }
 
 #[test]
@@ -185,7 +221,17 @@ fn a_dual_encoder_lends_its_parts_and_keeps_its_vectors() {
         assert_eq!(ids.words.start, usize::from(name == "clip"));
         assert_eq!(texts.prepare("").unwrap().ids[ids.words.start], ids.ids[ids.words.end]);
 
-        let model = Vlp::new(vision, text, dual).unwrap();
+        let (model, init) = (Vlp::new(vision, text, dual).unwrap(), &mut Init::new(&device, 0));
+        let resumed = ContrastiveConfig::resuming(embedder.pretrained().network().similarity().unwrap())
+            .init(&model.profile(), init)
+            .unwrap();
+        let (ours, theirs) = (resumed.similarity(), expected(name));
+        let bias = ours.bias().map_or(0.0, Tensor::into_scalar);
+        assert_close(
+            "scale and bias",
+            &[ours.scale().into_scalar(), bias],
+            &[theirs.scale.unwrap(), theirs.bias.unwrap()],
+        );
         let batch = Batch::new(prepared(&images, PICTURES[0]), TokenIds::stack([&ids]).unwrap()).unwrap();
         let [picture_vector, text_vector] =
             Pass::new(&model, &batch).embeddings().unwrap().map(vlm::core::ops::unit_length).map(values);

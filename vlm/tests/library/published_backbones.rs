@@ -26,7 +26,7 @@ fn photos() -> [PathBuf; 5] {
 fn assert_aligned(name: &str, ours: &[f32], expected: &[f32], least: f32) {
     let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f32>();
     let cosine = dot(ours, expected) / (dot(ours, ours) * dot(expected, expected)).sqrt();
-    println!("{name}: {cosine}");
+
     assert!(ours.len() == expected.len() && cosine >= least, "{name}: {cosine} is below {least}");
 }
 
@@ -92,6 +92,7 @@ fn detr_finds_what_transformers_finds() {
             let key = |what| format!("detr-resnet-50/{index}/{what}");
             let [labels, scores, boxes, features] = ["labels", "scores", "boxes", "features"]
                 .map(|what| if reference.has(&key(what)) { reference.values(&key(what)) } else { Vec::new() });
+            let (score_slack, pixel_slack) = if precision == Precision::F32 { (1e-3, 0.05) } else { (0.02, 1.0) };
             let found = detector.detect(photo).unwrap().objects;
             assert_eq!(found.len(), labels.len(), "{photo:?}");
             for (at, corners) in boxes.chunks(4).enumerate() {
@@ -101,7 +102,7 @@ fn detr_finds_what_transformers_finds() {
                     .unwrap();
                 assert_eq!(ours.class as f32, labels[at]);
                 assert!(
-                    (ours.score - scores[at]).abs() < 0.02 && distance(&ours.corners, corners) < 1.0,
+                    (ours.score - scores[at]).abs() < score_slack && distance(&ours.corners, corners) < pixel_slack,
                     "{} {:?} {corners:?} {} {}",
                     ours.label,
                     ours.corners,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use safetensors::SafeTensors;
-use vlm::burn::module::{ModuleMapper, Param};
+use vlm::burn::module::ModuleMapper;
 use vlm::burn::tensor::TensorData;
 use vlm::compose::*;
 

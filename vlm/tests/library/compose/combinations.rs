@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 use vlm::check;
 use vlm::compose::*;
-use vlm::core::{Error, parameters};
+use vlm::core::parameters;
 
 use super::zoo::{self, EXTRACTORS, FUSIONS, OBJECTIVES};
 
@@ -57,12 +57,14 @@ fn each_takes_a_step_with_every_used_gradient_or_is_refused_with_the_reason() {
 
 fn assert_trains(task: Task<AnyVlp>, samples: &[Sample], case: &str) {
     let report = check::gradients(&task, samples).unwrap_or_else(|error| panic!("{case}: {error}"));
-    for part in ["model.vision.", "model.text."] {
+    // Only the tokens and means from before fusion can be had without any weight of the fusion's.
+    let may_bypass_fusion = ["alignment", "softmax", "sigmoid"].iter().any(|objective| case.ends_with(objective));
+    for part in ["model.vision.", "model.text."].into_iter().chain((!may_bypass_fusion).then_some("model.fusion.")) {
         assert!(report.trained.iter().any(|path| path.starts_with(part)), "{case}: nothing in {part} learns");
     }
     assert!(!report.unused.iter().any(|path| path.starts_with("objectives.")), "{case}: {:?}", report.unused);
 
-    let mut trainer = Trainer::new(task.clone(), TrainConfig::new(1)).unwrap();
+    let mut trainer = Trainer::new(task.clone(), TrainConfig::new(1).with_weight_decay(0.0)).unwrap();
     assert_eq!(trainer.step(&zoo::batch(samples)).unwrap().loss, report.loss, "{case}");
     for (before, after) in parameters(&task, None).into_iter().zip(parameters(trainer.model(), None)) {
         let change = (before.values - after.values).abs().sum().into_scalar::<f32>();
@@ -97,6 +99,11 @@ fn batch_neighbours_change_no_result() {
 #[test]
 fn padding_changes_no_result_and_no_loss() {
     for_each_model(check::padding);
+}
+
+#[test]
+fn each_fusion_mixes_as_its_profile_says() {
+    for_each_model(|task, samples| check::mixing(task.model(), samples));
 }
 
 #[test]

@@ -2,9 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use vlm::burn;
 use vlm::compose::*;
-use vlm::core::{Result, Visibility, parameters};
+use vlm::core::parameters;
 
 use super::zoo::{self, MASK};
 use crate::reference::values;
@@ -150,6 +149,37 @@ fn frames_are_shuffled_within_their_clip() {
             real.in_row(clip).map(|at| firsts[clip * 4 + at].to_bits()).collect::<std::collections::BTreeSet<_>>()
         });
         assert_eq!(before, after);
+    }
+}
+
+#[test]
+fn a_slot_gets_the_frame_that_its_label_names() {
+    let ((vision, text, fusion), notes) =
+        (zoo::model("pooled-video", "single", 0).into_parts(), Arc::<Mutex<Notes>>::default());
+    let task = zoo::task(Vlp::new(Spy { part: vision, notes: notes.clone() }, text, fusion).unwrap(), &["frame-order"])
+        .unwrap();
+    let (batch, slots) = (many("pooled-video", 1), Selection::from_fn([4, 4], |clip, slot| clip == 3 && slot > 0));
+    task.objective::<FrameOrderConfig>()
+        .unwrap()
+        .loss_at(&Pass::new(task.model(), &batch), &slots, &[2, 3, 1])
+        .unwrap();
+    let frame = |visual: &Visual, at: usize| values(visual.frames().unwrap().0.slice([3..4, at..at + 1]));
+    let shuffled = &notes.lock().unwrap().visuals[0].0;
+    assert_eq!(
+        [0, 1, 2, 3].map(|slot| frame(shuffled, slot)),
+        [0, 2, 3, 1].map(|source| frame(batch.visual(), source))
+    );
+}
+
+#[test]
+fn padding_that_an_encoder_reads_is_no_target() {
+    let mut filled = TokenIds::between(0, [5, 6], 1);
+    filled.ids.resize(9, 1);
+    let batch = with_ids(&[1]).with_text(TokenIds::stack([&filled]).unwrap()).unwrap();
+    let task = zoo::task(zoo::model("patch", "single", 0), &["captioning", "prefix"]).unwrap();
+    for seed in 0..10 {
+        let losses = task.losses(&batch, &mut Rng::with_seed(seed)).unwrap();
+        assert!(losses.terms()[0].loss.mean.count == 3 && (1..=3).contains(&losses.terms()[1].loss.mean.count));
     }
 }
 

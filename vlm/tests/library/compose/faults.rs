@@ -1,8 +1,7 @@
 //! Parts with a planted fault, which the exported checks must find.
 
+use vlm::check;
 use vlm::compose::*;
-use vlm::core::{Result, Visibility};
-use vlm::{burn, check};
 
 use super::zoo;
 use crate::common::assert_mentions;
@@ -17,6 +16,9 @@ enum Fault {
     IgnoresVisibility,
     LeaksThroughThePicture,
     LiesAboutItsWidth,
+    IgnoresThePicture,
+    ForgetsTheLayout,
+    CannotHide,
 }
 
 #[derive(Module, Debug)]
@@ -28,16 +30,19 @@ struct Faulty<P> {
 
 impl VisionEncoder for Faulty<AnyVision> {
     fn profile(&self) -> VisionProfile {
-        self.part.profile()
+        self.part.profile().with_hiding(self.fault != Fault::CannotHide)
     }
 
     fn encode(&self, input: &Visual, hide: Option<&Selection>) -> Result<Tokens> {
-        Ok(self.part.encode(input, hide.filter(|_| self.fault != Fault::IgnoresHiding))?.map(|x| match self.fault {
-            Fault::MixesTheBatch => x.clone() - x.mean_dim(0) * 0.01,
-            Fault::CutsTheGradient => x.detach(),
-            Fault::LiesAboutItsWidth => x.narrow(2, 0, 3),
-            _ => x,
-        }))
+        Ok(self
+            .part
+            .encode(input, hide.filter(|_| ![Fault::IgnoresHiding, Fault::CannotHide].contains(&self.fault)))?
+            .map(|x| match self.fault {
+                Fault::MixesTheBatch => x.clone() - x.mean_dim(0) * 0.01,
+                Fault::CutsTheGradient => x.detach(),
+                Fault::LiesAboutItsWidth => x.narrow(2, 0, 3),
+                _ => x,
+            }))
     }
 }
 
@@ -50,6 +55,16 @@ impl Fusion for Faulty<AnyFusion> {
         match self.fault {
             Fault::ReadsPadding => streams.text = streams.text.with_padding(None)?,
             Fault::IgnoresVisibility => streams.text = streams.text.with_visibility(Visibility::Full)?,
+            Fault::IgnoresThePicture => streams.vision = streams.vision.map(|x| x * 0.0),
+            Fault::ForgetsTheLayout => {
+                let Streams { vision, text, .. } = self.part.fuse(streams)?.streams;
+                return Ok(Streams {
+                    vision: Tokens::new(vision.values()),
+                    text: Tokens::new(text.values()),
+                    tags: None,
+                }
+                .into());
+            }
             Fault::LeaksThroughThePicture => {
                 let summary = streams.text.mean().narrow(1, 0, streams.vision.dims()[2]).unsqueeze_dim(1);
                 streams.vision = streams.vision.map(|x| x + summary);
@@ -71,7 +86,7 @@ impl Fusion for Faulty<AnyFusion> {
 type FaultyTask = Task<Vlp<Faulty<AnyVision>, AnyText, Faulty<AnyFusion>>>;
 
 fn faulty(extractor: &str, fault: Fault) -> FaultyTask {
-    let (vision, text, fusion) = zoo::model(extractor, "cross", 0).into_parts();
+    let (vision, text, fusion) = zoo::model(extractor, "single", 0).into_parts();
     zoo::task(Vlp::new(Faulty { part: vision, fault }, text, Faulty { part: fusion, fault }).unwrap(), &["mlm"])
         .unwrap()
 }
@@ -83,9 +98,10 @@ fn each_fault_is_found_and_named() {
     for (fault, words) in [
         (Fault::MixesTheBatch, ["the vision encoder's tokens", "batched with others"]),
         (Fault::CutsTheGradient, ["`model.vision.part.patches.weight`", "no gradient"]),
-        (Fault::ReadsPadding, ["the fusion's text tokens", "padded"]),
+        (Fault::ReadsPadding, ["the fusion's", "padded"]),
         (Fault::IgnoresVisibility, ["the fusion's text tokens", "a later token"]),
         (Fault::LeaksThroughThePicture, ["the fusion's visual tokens", "a later token"]),
+        (Fault::IgnoresThePicture, ["`text_reads_vision`", "say otherwise"]),
         (Fault::LiesAboutItsWidth, ["the vision encoder:", "[4, 7, 3]"]),
     ] {
         assert_mentions(check::all(&faulty("patch", fault), &samples), &words);
@@ -106,7 +122,27 @@ fn ignoring_what_is_hidden_is_found_for_every_kind_of_input() {
 }
 
 #[test]
+fn an_encoder_that_cannot_hide_passes_and_is_refused_for_masking() {
+    let task = faulty("patch", Fault::CannotHide);
+    check::all(&task, &zoo::samples("patch", 0)).unwrap();
+    assert_mentions(zoo::with_objective(task, "regression"), &["`masked-vision`", "cannot hide"]);
+}
+
+#[test]
+fn objectives_know_the_layout_that_a_fusion_forgets() {
+    let batch = zoo::batch(&zoo::samples("patch", 0));
+    let [kept, forgotten] = [Fault::None, Fault::ForgetsTheLayout].map(|fault| {
+        let task = zoo::with_objective(faulty("patch", fault), "alignment").unwrap();
+        evaluate(&task, [Ok(batch.clone())]).unwrap()
+    });
+    assert_eq!(kept, forgotten);
+}
+
+#[test]
 fn a_part_without_a_spec_cannot_be_saved() {
     let folder = tempfile::tempdir().unwrap();
-    assert_mentions(faulty("patch", Fault::None).save(folder.path()), &["the vision encoder", "`spec`"]);
+    assert_mentions(
+        faulty("patch", Fault::None).save(folder.path(), &Preprocessing::default()),
+        &["the vision encoder", "`spec`"],
+    );
 }

@@ -1,8 +1,8 @@
 //! Fusions, regions and the dictionary, against PyTorch, torchvision and hand-worked values.
 
 use vlm::compose::*;
+use vlm::core::Boxes;
 use vlm::core::ops::RoiAlign;
-use vlm::core::{Boxes, Padding};
 
 use super::zoo;
 use crate::common::fixture;
@@ -31,13 +31,13 @@ fn roi_align_and_its_gradient_match_torchvision() {
 }
 
 #[test]
-fn a_box_over_one_cell_of_a_wide_grid_pools_that_cell() {
+fn a_box_over_one_cell_pools_that_cell_though_the_last_is_cut_short() {
     let init = &mut zoo::init(0);
     let resnet = ResNetConfig::new(4, vec![8], vec![1]).init(init).unwrap();
     let pooling = RoiAlign::new([1, 1]).with_samples(Some(1));
     let encoder = RoiEncoderConfig::new(zoo::layers(6, 0)).with_pooling(pooling).init(resnet.clone(), init).unwrap();
-    let pixels = init.random([1, 3, 8, 16], 1.0).val();
-    let boxed = Visual::Boxed(pixels, Boxes::new(&[[[0.5, 0.5, 0.75, 1.0]]]).unwrap());
+    let pixels = init.random([1, 3, 8, 14], 1.0).val();
+    let boxed = Visual::Boxed(pixels, Boxes::new(&[[[8.0 / 14.0, 0.5, 12.0 / 14.0, 1.0]]]).unwrap());
     let cell = resnet.encode(&boxed, None).unwrap().values().narrow(1, 4 + 2, 1);
     assert_close("the feature", &values(encoder.features(&boxed).unwrap()), &values(cell));
 }

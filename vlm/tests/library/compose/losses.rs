@@ -1,14 +1,12 @@
 //! Each objective, from fused tokens to the loss and all its gradients, against PyTorch.
 
-use vlm::burn;
-use vlm::burn::module::Param;
 use vlm::burn::tensor::Int;
 use vlm::compose::losses::Ipot;
 use vlm::compose::*;
-use vlm::core::{Padding, Part, Result, parameters};
+use vlm::core::parameters;
 
 use crate::common::fixture;
-use crate::reference::{Reference, assert_close, values};
+use crate::reference::{Reference, assert_close};
 
 const TEXT_LENGTHS: [usize; 3] = [6, 4, 3];
 const REGIONS: [usize; 3] = [5, 3, 2];
@@ -34,7 +32,7 @@ impl Model for Given {
         let mut fusion = FusionProfile::new(Widths::equal(8), Widths::equal(8));
         fusion.embedding_width = Some(8);
         Profile {
-            vision: VisionProfile::new(8, VisualKind::Frames).with_features(Some(7)),
+            vision: VisionProfile::new(8, VisualKind::Frames).with_features(Some(7)).with_codes(Some(4)),
             vocabulary: 11,
             word_width: 8,
             fusion,
@@ -50,7 +48,9 @@ impl Model for Given {
     }
 
     fn visual_codes(&self, _: &Visual) -> Result<Tensor<2, Int>> {
-        unreachable!("its profile has no codes")
+        // The labels of the case `hard`, so that its loss serves for codes too.
+        let scores = Reference::read(&fixture("losses.safetensors")).tensor::<3>("hard/scores", &Device::flex());
+        Ok(scores.narrow(2, 1, 3).argmax(2).squeeze_dim(2) + 1)
     }
 
     fn encode_text(&self, _: &Text) -> Result<Tokens> {
@@ -171,6 +171,7 @@ fn masked_vision_losses() {
         |row: usize, scores: &[f32]| ClassScores(scores.chunks(4).take(REGIONS[row]).map(Into::into).collect());
     for (case, target) in [
         (Case::new("regression"), VisualTarget::Features),
+        (Case::new("hard"), VisualTarget::Codes),
         (Case::new("hard").with_fields(scores), VisualTarget::HardLabels { classes: 4, background: Some(0) }),
         (Case::new("soft").with_fields(scores), VisualTarget::SoftLabels { classes: 4 }),
     ] {
@@ -208,28 +209,12 @@ fn contrastive_losses_with_and_without_a_repeated_picture() {
 }
 
 #[test]
-fn alignment_distances_and_their_gradients() {
+fn alignment_loss() {
     let case = Case::new("alignment");
     case.check(AlignmentConfig::new(), |wra, pass| {
-        let distances = wra.distances(pass)?;
-        case.reference.assert_matches("alignment/distances", distances.clone());
-        Ok(Mean::of(distances).into())
+        case.reference.assert_matches("alignment/distances", wra.distances(pass)?);
+        wra.loss_against(pass, &[(1, 0), (2, 1), (0, 2)])
     });
-}
-
-#[test]
-fn alignment_takes_the_false_pairs_distances_from_the_true_ones() {
-    let case = Case::new("alignment");
-    // Only the third picture differs, so it is the negative of the first two texts.
-    let batch = case.batch.clone().with_picture_ids(vec![7, 7, 9]).unwrap();
-    let wra = AlignmentConfig::new().init(&case.model.profile(), &mut super::zoo::init(0)).unwrap();
-    let pass = Pass::new(&case.model, &batch);
-    let negatives = sampling::random_negatives(&batch.true_pairs(), &mut Rng::with_seed(0));
-    let vision = pass.vision().unwrap().rows(&negatives.iter().map(|pair| pair.0).collect::<Vec<_>>());
-    let far =
-        values(Ipot::new().distances((case.model.text.val(), batch.text().words()), (vision.values(), &vision.real())));
-    let expected = (case.reference.values("alignment/distances").iter().sum::<f32>() - far.iter().sum::<f32>()) / 6.0;
-    assert_close("the loss", &values(whole(&wra, &pass).unwrap().mean.value()), &[expected]);
 }
 
 #[test]

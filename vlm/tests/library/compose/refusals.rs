@@ -1,7 +1,7 @@
 //! Parts and inputs that do not fit are errors that name the part.
 
 use vlm::compose::*;
-use vlm::core::{Boxes, Fields, Result};
+use vlm::core::{Boxes, Fields};
 
 use super::zoo;
 use crate::common::assert_mentions;
@@ -62,6 +62,15 @@ fn missing_inputs() {
         VideoEncoderConfig::new(2, zoo::layers(8, 1)).init(regions, &mut zoo::init(0)),
         &["encoder of pictures"],
     );
+    let clips = || zoo::extractor("pooled-video", &mut zoo::init(0)).unwrap();
+    assert_mentions(
+        GridEncoderConfig::new(zoo::layers(8, 0)).init(clips(), &mut zoo::init(0)),
+        &["a grid encoder", "not one of frames"],
+    );
+    assert_mentions(
+        RoiEncoderConfig::new(zoo::layers(8, 0)).init(clips(), &mut zoo::init(0)),
+        &["a RoI encoder", "not one of frames"],
+    );
     let empty = zoo::task(zoo::model("patch", "single", 0), &[]).unwrap();
     assert_mentions(empty.losses(&zoo::batch(&pictures), &mut Rng::with_seed(0)), &["no objective"]);
 }
@@ -86,5 +95,6 @@ fn inputs_out_of_range() {
     assert_mentions(Sample::stack(&mixed, &Device::flex()), &["cannot mix"]);
     assert_mentions(shuffled(&[], 4, 0, &Device::flex()).next().unwrap(), &["at least one sample"]);
     let task = zoo::task(zoo::model("patch", "single", 0), &[]).unwrap();
+    assert_mentions(Pass::new(task.model(), &zoo::batch(&mixed[..2])).fuse_pairs(&[(0, 2)]), &["2 rows"]);
     assert_mentions(task.with(1.0, MaskedLanguageConfig::new(13)), &["`masked-language`", "`mask_id` is 13"]);
 }

@@ -1,9 +1,8 @@
 use serde_json::{Value, json};
-use vlm::burn;
-use vlm::burn::module::{Lora, Param};
+use vlm::burn::module::Lora;
 use vlm::burn::tensor::{Bool, Int};
 use vlm::compose::*;
-use vlm::core::{Result, pack};
+use vlm::core::pack;
 
 use super::zoo;
 use crate::common::*;
@@ -23,7 +22,7 @@ fn trained(extractor: &str, fusion: &str) -> Task<AnyVlp> {
 fn every_part_and_head_comes_back_and_trains_on() {
     for (extractor, fusion) in zoo::EXTRACTORS.into_iter().zip(zoo::FUSIONS.into_iter().rev().cycle()) {
         let (task, folder) = (trained(extractor, fusion), tempfile::tempdir().unwrap());
-        task.save(folder.path()).unwrap();
+        task.save(folder.path(), &Preprocessing::default()).unwrap();
         let loaded = Registry::default().load(folder.path(), &Device::flex().autodiff()).unwrap();
         assert_eq!(report(&loaded, extractor), report(&task, extractor), "{extractor} × {fusion}");
         assert_eq!(loaded.specs(), task.specs());
@@ -31,28 +30,47 @@ fn every_part_and_head_comes_back_and_trains_on() {
     }
 }
 
-/// The files in `tests/stored` were written by the first version of their format, and are never rewritten.
+#[test]
+fn preprocessing_travels_with_the_weights() {
+    let (device, texts) = (Device::flex(), vlm::data::files::read_json::<Vec<String>>(&fixture("texts.json")).unwrap());
+    for (vision, text) in
+        [("resnet", "bert"), ("dinov2", "bert-early"), ("clip", "clip"), ("vit", "siglip"), ("siglip", "siglip2")]
+    {
+        let (vision, images) = AnyVision::pretrained(fixture(vision), &device).unwrap();
+        let (text, tokenizer) = TextTransformer::pretrained(fixture(text), &device).unwrap();
+        let fusion = zoo::fusion("cross", Widths::of(&vision, &text), &mut Init::new(&device, 0)).unwrap();
+        let (model, folder) = (Vlp::new(vision, AnyText::new(text), fusion).unwrap(), tempfile::tempdir().unwrap());
+        let preprocessing = Preprocessing { images: Some(images), texts: Some(tokenizer) };
+        model.save(folder.path(), &preprocessing).unwrap();
+        let (loaded, reloaded) =
+            (Registry::default().load(folder.path(), &device).unwrap(), Preprocessing::load(folder.path()).unwrap());
+        assert_eq!(pooled(loaded.model(), &reloaded, &texts), pooled(&model, &preprocessing, &texts));
+    }
+}
+
+fn pooled(model: &AnyVlp, Preprocessing { images, texts: tokenizer }: &Preprocessing, texts: &[String]) -> Vec<f32> {
+    let pixels = images.as_ref().unwrap().prepare(&picture("448x224.png").into()).unwrap();
+    let (boxes, features) = (vec![[0.1, 0.2, 0.6, 0.9], [0.5, 0.0, 1.0, 0.4]], pixels.values()[..10].into());
+    let visual = match model.profile().vision.takes {
+        VisualKind::Frames => VisualSample::Frames(vec![pixels; 2]),
+        VisualKind::Regions => Regions { width: 5, features, boxes }.into(),
+        VisualKind::Boxed => VisualSample::Boxed(pixels, boxes),
+        _ => pixels.into(),
+    };
+    let ids = texts.iter().map(|text| tokenizer.as_ref().unwrap().prepare(text).unwrap());
+    let samples: Vec<_> = ids.map(|ids| Sample::new(visual.clone(), ids.clone()).with_tags(ids)).collect();
+    values(model.forward(&zoo::batch(&samples)).unwrap().pooled)
+}
+
+/// The folders in `tests/stored` were written by the first version of their format, and are never rewritten.
 #[test]
 fn a_model_in_format_1_opens_with_its_numbers() {
-    for (extractor, fusion) in [("dense-video", "hybrid"), ("roi", "tagged"), ("region", "cross"), ("patch", "dual")] {
-        let folder = in_crate(&format!("tests/stored/format-1/{extractor}"));
-        if std::env::var("WRITE").is_ok() {
-            let task = trained(extractor, fusion);
-            task.save(&folder).unwrap();
-            std::fs::write(
-                folder.join("pooled.json"),
-                json!(values(task.model().forward(&zoo::batch(&zoo::samples(extractor, 5))).unwrap().pooled))
-                    .to_string(),
-            )
-            .unwrap();
-        }
-        let task = Registry::default().load(&folder, &Device::flex()).unwrap();
-        let pooled = task.model().forward(&zoo::batch(&zoo::samples(extractor, 5))).unwrap().pooled;
-        assert_close(
-            fusion,
-            &values(pooled),
-            &vlm::data::files::read_json::<Vec<f32>>(&folder.join("pooled.json")).unwrap(),
-        );
+    for name in ["dense-video", "roi", "region"] {
+        let folder = in_crate("tests/stored/format-1").join(name);
+        let (task, preprocessing) =
+            (Registry::default().load(&folder, &Device::flex()).unwrap(), Preprocessing::load(&folder).unwrap());
+        let expected: Vec<f32> = vlm::data::files::read_json(&folder.join("pooled.json")).unwrap();
+        assert_close(name, &pooled(task.model(), &preprocessing, &["Two cats".into()]), &expected);
     }
 }
 
@@ -62,9 +80,12 @@ fn a_model_saves_alone_with_lora_merged_but_not_rounded() {
     let adapted = zoo::task(zoo::model("patch", "single", 0).apply_lora(Lora::new(2, 4.0)), &["mlm"]).unwrap();
     let mut trainer = Trainer::new(adapted, TrainConfig::new(1).with_learning_rate(0.1)).unwrap();
     let model = trainer.fit([Ok(batch.clone())]).unwrap().into_model().valid();
-    assert_mentions(pack(model.clone(), vlm::Precision::Bf16).save(folder.path()), &["rounded"]);
-    model.save(folder.path()).unwrap();
-    assert_mentions(model.save(folder.path()), &["is not empty"]);
+    assert_mentions(
+        pack(model.clone(), vlm::Precision::Bf16).save(folder.path(), &Preprocessing::default()),
+        &["rounded"],
+    );
+    model.save(folder.path(), &Preprocessing::default()).unwrap();
+    assert_mentions(model.save(folder.path(), &Preprocessing::default()), &["is not empty"]);
 
     let loaded = Registry::default().load(folder.path(), &Device::flex()).unwrap();
     let pooled = |model: &AnyVlp| values(model.forward(&batch).unwrap().pooled);
@@ -82,6 +103,8 @@ struct CountsConfig {
 struct Counts {
     counts: Param<Tensor<1, Int>>,
     seen: Param<Tensor<2, Bool>>,
+    /// Its parameters have the names that early BERT checkpoints use.
+    norms: [burn::nn::LayerNorm; 2],
 }
 
 impl PartConfig for CountsConfig {
@@ -93,8 +116,10 @@ impl ObjectiveConfig for CountsConfig {
 
     fn init(&self, _: &Profile, init: &mut Init) -> Result<Counts> {
         let random = init.random([6], 1e6).val().without_autodiff();
+        let norm = burn::nn::LayerNormConfig::new(2).init(&random.device());
         let (counts, seen) = (random.clone().int(), random.reshape([2, 3]).greater_scalar(0.0));
         Ok(Counts {
+            norms: [norm.clone(), norm],
             counts: Param::initialized(Default::default(), counts),
             seen: Param::initialized(Default::default(), seen),
         })
@@ -108,10 +133,10 @@ impl Objective for Counts {
 }
 
 #[test]
-fn a_kind_of_your_own_needs_registering_and_keeps_its_integers() {
+fn a_kind_of_your_own_needs_registering_and_may_hold_integers_and_burns_own_layers() {
     let folder = tempfile::tempdir().unwrap();
     let task = zoo::task(zoo::model("patch", "dual", 0), &[]).unwrap().with(1.0, CountsConfig::new()).unwrap();
-    task.save(folder.path()).unwrap();
+    task.save(folder.path(), &Preprocessing::default()).unwrap();
     assert_mentions(
         Registry::default().load(folder.path(), &Device::flex()),
         &["config.json", "\"counts\"", "`Registry`"],

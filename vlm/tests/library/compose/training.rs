@@ -80,7 +80,7 @@ fn erased_parts_train_as_the_parts_themselves_and_seeds_decide_all() {
         Vlp::new(AnyVision::new(vision.clone()), AnyText::new(text.clone()), AnyFusion::new(fusion.clone())).unwrap();
     assert!(erased.to_string().contains("PatchEncoder") && erased.vision().downcast_ref::<PatchEncoder>().is_some());
 
-    fn train(model: impl Model + Module + vlm::core::Part, seed: u64) -> Vec<f32> {
+    fn train(model: impl Model + Part, seed: u64) -> Vec<f32> {
         let (samples, mut steps) = (zoo::samples("patch", 0), Vec::new());
         let trainer =
             Trainer::new(zoo::task(model, &["mlm", "random-negatives"]).unwrap(), TrainConfig::new(3).with_seed(seed));
@@ -95,6 +95,27 @@ fn erased_parts_train_as_the_parts_themselves_and_seeds_decide_all() {
     }
     assert_eq!(train(Vlp::new(vision, text, fusion).unwrap(), 0), train(erased.clone(), 0));
     assert_ne!(train(erased.clone(), 0), train(erased, 1));
+}
+
+#[test]
+fn parts_from_outside_autodiff_and_heads_added_later_all_train() {
+    let ((vision, text, fusion), batch) = (zoo::model("patch", "cross", 0).into_parts(), answering().1);
+    let plain = zoo::task(Vlp::new(vision.valid(), text.valid(), fusion).unwrap(), &["mlm"]).unwrap();
+    let later = zoo::with_objective(plain.valid().train(), "answers").unwrap();
+    assert!(parameters(&later, None).iter().all(|parameter| parameter.is_trainable));
+    let trained = Trainer::new(plain.clone(), TrainConfig::new(1)).unwrap().fit([Ok(batch)]).unwrap();
+    assert_ne!(weights(trained.model().vision()), weights(plain.model().vision()));
+
+    let head = weights(later.objective::<AnswerClassificationConfig>().unwrap());
+    let kept = later.retain(|name, weight| {
+        *weight = 0.5;
+        name != "masked-language"
+    });
+    assert_eq!(
+        kept.specs().iter().map(|it| (it.spec.kind.as_str(), it.weight)).collect::<Vec<_>>(),
+        [("answer-classification", 0.5)]
+    );
+    assert_eq!(weights(kept.objective::<AnswerClassificationConfig>().unwrap()), head);
 }
 
 #[test]
@@ -113,7 +134,8 @@ fn a_captioner_completes_what_it_learned() {
     let task = zoo::task(zoo::model("patch", "cross", 0), &["captioning"]).unwrap();
     let config = TrainConfig::new(150).with_learning_rate(0.02);
     let task = Trainer::new(task, config).unwrap().fit(shuffled(&samples, 4, 0, &Device::flex())).unwrap().valid();
-    let starts = zoo::batch(&samples).with_text(Text::new(&[[0]; 4]).unwrap()).unwrap();
+    let starts =
+        zoo::batch(&samples).with_text(TokenIds::stack(&vec![TokenIds::between(0, [], 1); 4]).unwrap()).unwrap();
     let complete = |most| {
         task.objective::<CaptioningConfig>().unwrap().complete(&Pass::new(task.model(), &starts), 1, most).unwrap()
     };
@@ -131,7 +153,9 @@ fn a_bad_step_is_an_error_and_leaves_the_model_as_it_was() {
     assert_eq!(weights(&trainer.model().clone().unfreeze()), weights(&task));
     assert_mentions(trainer.fit([Ok(batch)]), &["after 1 of 3 steps"]);
 
-    assert_mentions(Trainer::new(task.valid(), TrainConfig::new(1)).map(drop), &["autodiff"]);
+    assert_mentions(Trainer::new(task.clone().freeze(), TrainConfig::new(1)).map(drop), &["nothing to train"]);
+    let rounded = vlm::core::pack(task.valid(), vlm::Precision::Bf16);
+    assert_mentions(Trainer::new(rounded, TrainConfig::new(1)).map(drop), &["rounded"]);
     assert_mentions(Trainer::new(task, TrainConfig::new(0)).map(drop), &["`steps`"]);
 }
 

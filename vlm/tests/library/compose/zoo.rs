@@ -1,7 +1,6 @@
 //! A tiny model of every kind, and random samples for it. Widths differ wherever they may.
 
 use vlm::compose::*;
-use vlm::core::Result;
 use vlm::data::picture::Size;
 
 pub const VOCABULARY: usize = 13;
@@ -89,7 +88,7 @@ pub fn model(extractor_name: &str, fusion_name: &str, seed: u64) -> AnyVlp {
     Vlp::new(vision, text, fusion).unwrap()
 }
 
-pub fn with_objective<M: Model>(task: Task<M>, name: &str) -> Result<Task<M>> {
+pub fn with_objective<M: Model + Part>(task: Task<M>, name: &str) -> Result<Task<M>> {
     let vision = |target| MaskedVisionConfig::new(target).with_rate(0.3);
     match name {
         "mlm" => task.with(1.0, MaskedLanguageConfig::new(MASK)),
@@ -110,7 +109,7 @@ pub fn with_objective<M: Model>(task: Task<M>, name: &str) -> Result<Task<M>> {
     }
 }
 
-pub fn task<M: Model>(model: M, objectives: &[&str]) -> Result<Task<M>> {
+pub fn task<M: Model + Part>(model: M, objectives: &[&str]) -> Result<Task<M>> {
     objectives.iter().try_fold(Task::new(model, &mut init(1)), |task, name| with_objective(task, name))
 }
 

@@ -10,7 +10,7 @@ const PASS_MARK: f64 = 0.9;
 /// How far above chance a model may be with the wrong picture.
 const LUCK: f64 = 0.05;
 
-pub fn sit(task: &Task<AnyVlp>, samples: &[Sample], device: &Device) -> anyhow::Result<()> {
+pub fn test(task: &Task<AnyVlp>, samples: &[Sample], device: &Device) -> anyhow::Result<()> {
     let batch = Sample::stack(samples, device)?;
     let Some(language) = task.objective::<MaskedLanguageConfig>() else {
         return report("right caption among 24", caption_accuracy(task.model(), &batch)?);
