@@ -26,6 +26,10 @@ impl Trace {
         std::thread::scope(|scope| scope.spawn(record).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 
+    pub(crate) fn is_recording() -> bool {
+        RECORDING.with_borrow(Option::is_some)
+    }
+
     pub(crate) fn record(add: impl FnOnce(&mut Self)) {
         RECORDING.with_borrow_mut(|trace| trace.as_mut().map(add));
     }

@@ -76,7 +76,7 @@ pub struct Weight(State);
 #[derive(Debug, Clone)]
 enum State {
     Plain(Param<Tensor<2>>),
-    Packed(ParamId, Arc<PackedMatrix>),
+    Packed { id: ParamId, is_trainable: bool, matrix: Arc<PackedMatrix> },
 }
 
 impl From<Param<Tensor<2>>> for Weight {
@@ -99,16 +99,19 @@ impl Weight {
     pub(crate) fn packed(&self) -> Option<&PackedMatrix> {
         match &self.0 {
             State::Plain(_) => None,
-            State::Packed(_, matrix) => Some(matrix),
+            State::Packed { matrix, .. } => Some(matrix),
         }
     }
 
     fn param(&self) -> Param<Tensor<2>> {
         match self.0.clone() {
             State::Plain(param) => param,
-            State::Packed(id, matrix) => Init::deferred(id, matrix.dims(), &Device::flex(), move || {
-                TensorData::new(matrix.unpack(), matrix.dims())
-            }),
+            State::Packed { id, is_trainable, matrix } => {
+                Init::deferred(id, matrix.dims(), &Device::flex(), move || {
+                    TensorData::new(matrix.unpack(), matrix.dims())
+                })
+                .set_require_grad(is_trainable)
+            }
         }
     }
 
@@ -116,7 +119,7 @@ impl Weight {
     fn into_param(self) -> Param<Tensor<2>> {
         match self.0 {
             State::Plain(param) => param,
-            State::Packed(..) => self.param(),
+            State::Packed { .. } => self.param(),
         }
     }
 
@@ -134,7 +137,12 @@ impl Module for Weight {
         let State::Plain(param) = self.0 else { return self };
         match param.reparameterization::<PackMark>().and_then(|mark| cpu::pack(&param.base(), mark.precision.format()))
         {
-            Some(matrix) => Self(State::Packed(param.id, Arc::new(matrix))),
+            // Outside autodiff, burn shows whether a parameter is frozen only by turning autodiff on.
+            Some(matrix) => Self(State::Packed {
+                id: param.id,
+                is_trainable: param.train().base().is_require_grad(),
+                matrix: matrix.into(),
+            }),
             None => param.materialize().into(),
         }
     }
@@ -142,7 +150,7 @@ impl Module for Weight {
     fn valid(&self) -> Self {
         match &self.0 {
             State::Plain(param) => param.valid().into(),
-            State::Packed(..) => self.clone(),
+            State::Packed { .. } => self.clone(),
         }
     }
 

@@ -166,11 +166,13 @@ impl VisionEncoder for ResNet {
             let areas = cells.expand([batch, rows, side, cols, side]).reshape([batch, 1, rows * side, cols * side]);
             pixels = pixels.mask_fill(areas.slice([0..batch, 0..1, 0..height, 0..width]).expand(dims), 0.0);
         }
-        let x = ops::max_pool(self.stem.forward(pixels.permute([0, 2, 3, 1])), Window::centred(3, 2));
-        cells::as_tokens(self.stages.iter().flat_map(|stage| &stage.residual_blocks).fold(x, |x, block| {
-            let skip = block.shortcut.iter().fold(x.clone(), |x, shortcut| shortcut.forward(x));
-            Convolution::chain(&block.convolutions, x, Some(skip))
-        }))
+        ops::among_workers(&pixels.device(), || {
+            let x = ops::max_pool(self.stem.forward(pixels.permute([0, 2, 3, 1])), Window::centred(3, 2));
+            cells::as_tokens(self.stages.iter().flat_map(|stage| &stage.residual_blocks).fold(x, |x, block| {
+                let skip = block.shortcut.iter().fold(x.clone(), |x, shortcut| shortcut.forward(x));
+                Convolution::chain(&block.convolutions, x, Some(skip))
+            }))
+        })
     }
 
     fn features(&self, input: &Visual) -> Result<Tensor<3>> {

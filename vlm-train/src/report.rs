@@ -1,7 +1,7 @@
 use std::fmt;
 
 use burn::tensor::Tensor;
-use vlm_core::{Losses, Rng, Trainable};
+use vlm_core::{Losses, Precision, Rng, Trainable, is_rounded, pack};
 
 use crate::Result;
 
@@ -60,7 +60,8 @@ pub fn evaluate<M: Trainable>(
     model: &M,
     batches: impl IntoIterator<Item = vlm_core::Result<M::Batch>>,
 ) -> Result<Report> {
-    let (model, mut rng, mut report) = (model.valid(), Rng::with_seed(0), Report::default());
+    let packed = |model: M| if is_rounded(&model) { model } else { pack(model, Precision::F32) };
+    let (model, mut rng, mut report) = (packed(model.valid()), Rng::with_seed(0), Report::default());
     for batch in batches {
         report.add(&model.losses(&batch?, &mut rng)?);
     }

@@ -50,3 +50,11 @@ struct Readme;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/library.md")]
 struct LibraryGuide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/composing.md")]
+struct ComposingGuide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/training.md")]
+struct TrainingGuide;

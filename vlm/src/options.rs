@@ -1,7 +1,6 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use burn::module::Module;
 use burn::tensor::Device;
 use vlm_models::{FromPretrained, ModelFiles, Pretrained};
 
@@ -79,17 +78,22 @@ impl LoadOptions {
         Ok(Embedder::new(model, workers, self.device.clone()))
     }
 
-    /// Loads `model`, as [`Detector::load`] does.
+    /// Loads `model`, as [`Detector::load`] does. For a detector, [`Precision::Auto`] is f32.
     ///
     /// # Errors
     ///
     /// As [`Embedder::load`].
     pub fn load_detector(&self, model: impl AsRef<Path>) -> Result<Detector> {
-        let (model, workers) = self.load_packed(model.as_ref())?;
+        let (model, workers) = self.for_detector().load_packed(model.as_ref())?;
         Ok(Detector::new(model, workers, self.device.clone()))
     }
 
-    pub(crate) fn load_packed<M: FromPretrained + Module>(&self, model: &Path) -> Result<((M, M::Processor), Workers)> {
+    /// Any bf16 in a detector moves its scores enough to add or drop objects, so it must be asked for.
+    pub(crate) fn for_detector(&self) -> Self {
+        self.clone().precision(if self.precision == Precision::Auto { Precision::F32 } else { self.precision })
+    }
+
+    pub(crate) fn load_packed<M: FromPretrained>(&self, model: &Path) -> Result<((M, M::Processor), Workers)> {
         let workers = Workers::new(self.threads)?;
         let (module, processor) = M::from_files(&ModelFiles::open(model, &self.hub)?, &self.device)?;
         Ok(((workers.run(|| vlm_core::pack(module, self.precision)), processor), workers))

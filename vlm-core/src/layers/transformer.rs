@@ -3,7 +3,7 @@ use burn::module::Module;
 use burn::tensor::Tensor;
 
 use super::{Block, BlockConfig, Context, Norm, NormPlacement};
-use crate::{Error, Init, Position, Result, Tokens};
+use crate::{Error, Init, Position, Result, Tokens, ops};
 
 /// The settings of a [`Transformer`].
 #[derive(Config, Debug, PartialEq)]
@@ -132,11 +132,13 @@ impl Transformer {
     }
 
     fn run(&self, x: Tensor<3>, context: Context, read: Option<&[usize]>) -> Tensor<3> {
-        let mut x = self.input_norm.iter().fold(x, |x, norm| norm.forward(x));
-        for (index, block) in self.blocks.iter().enumerate() {
-            let is_last = index + 1 == self.blocks.len();
-            x = block.forward(x, &context.with_read(read.filter(|_| is_last)));
-        }
-        self.output_norm.iter().fold(x, |x, norm| norm.forward(x))
+        ops::among_workers(&x.device(), || {
+            let mut x = self.input_norm.iter().fold(x, |x, norm| norm.forward(x));
+            for (index, block) in self.blocks.iter().enumerate() {
+                let is_last = index + 1 == self.blocks.len();
+                x = block.forward(x, &context.with_read(read.filter(|_| is_last)));
+            }
+            self.output_norm.iter().fold(x, |x, norm| norm.forward(x))
+        })
     }
 }

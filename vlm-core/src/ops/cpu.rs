@@ -11,11 +11,17 @@ use burn::tensor::{AllocationProperty, Bytes, DType, Device, Tensor, TensorData}
 use vlm_kernels::{self as kernels, Buffer, Format, Isa, PackedMatrix, Patches, Window};
 
 use super::{Activation, Epilogue};
-use crate::{Mask, Precision, Visibility, Weight};
+use crate::{Mask, Precision, Trace, Visibility, Weight};
 
 /// The name of the instruction set that the CPU kernels use, such as `avx2`.
 pub fn instruction_set() -> &'static str {
     Isa::best().name()
+}
+
+/// Runs `work`, which is many operations on `device`, on one of the kernels' own threads. From any
+/// other, each operation would have to wake them and sleep until it is done.
+pub fn among_workers<T: Send>(device: &Device, work: impl FnOnce() -> T + Send) -> T {
+    if runs_on(device) && !Trace::is_recording() { rayon::scope(|_| work()) } else { work() }
 }
 
 pub(crate) fn runs_on(device: &Device) -> bool {

@@ -14,7 +14,7 @@ mod roi_align;
 pub use activation::Activation;
 pub use attention::{attention, attention_map};
 pub use convolution::{Window, convolve, max_pool};
-pub use cpu::instruction_set;
+pub use cpu::{among_workers, instruction_set};
 pub(crate) use linear::as_rows;
 pub use linear::{Epilogue, linear};
 pub use norm::{layer_norm, unit_length};

@@ -11,7 +11,7 @@ use burn::module::Module;
 use burn::tensor::Device;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use vlm_core::{AnyVision, Init};
+use vlm_core::{AnyVision, Init, Precision, pack};
 use vlm_data::picture::ImageProcessor;
 use vlm_encoders::{PatchEncoder, ResNet};
 
@@ -22,23 +22,22 @@ use crate::weights::{self, Checkpoint, KeyMap};
 use crate::{Error, Hub, ModelFiles, Result};
 
 /// A part that loads from a checkpoint in transformers' format. A task's head in the checkpoint is left out.
-///
-/// It comes in f32, and trains if the device has autodiff. For fast inference, [`pack`](vlm_core::pack) it.
-pub trait FromPretrained: Sized {
+pub trait FromPretrained: Module {
     /// What prepares its input.
     type Processor;
 
-    /// Loads `model`: a folder, or a name on the Hugging Face Hub.
+    /// Loads `model`, a folder or a name on the Hugging Face Hub, and [`pack`]s it in f32, which loses nothing.
     ///
     /// # Errors
     ///
     /// If a file cannot be had or is damaged, the model is of another type, or the tensors are not
     /// exactly those that the config describes.
     fn pretrained(model: impl AsRef<Path>, device: &Device) -> Result<(Self, Self::Processor)> {
-        Self::from_files(&ModelFiles::open(model, &Hub::default())?, device)
+        let (part, processor) = Self::from_files(&ModelFiles::open(model, &Hub::default())?, device)?;
+        Ok((pack(part, Precision::F32), processor))
     }
 
-    /// As [`pretrained`](Self::pretrained), from files that are open already.
+    /// As [`pretrained`](Self::pretrained), from files that are open already, and not yet packed.
     ///
     /// # Errors
     ///

@@ -4,8 +4,8 @@ use std::path::Path;
 use burn::tensor::Device;
 use serde::Deserialize;
 use vlm_core::{
-    AnyFusion, AnyText, AnyVision, Fusion, Init, ObjectiveConfig, Part, PartConfig, Spec, TextEncoder, VisionEncoder,
-    Widths, role,
+    AnyFusion, AnyText, AnyVision, Fusion, Init, ObjectiveConfig, Part, PartConfig, Precision, Spec, TextEncoder,
+    VisionEncoder, Widths, pack, role,
 };
 use vlm_encoders::{
     GridEncoderConfig, PatchEncoderConfig, RegionEncoderConfig, ResNetConfig, RoiEncoderConfig, TextTransformerConfig,
@@ -170,7 +170,8 @@ impl Registry {
         Vlp::new(vision, text, fusion)
     }
 
-    /// Loads what [`Save`](super::Save) wrote, from a folder or the Hugging Face Hub. Nothing in it is frozen.
+    /// Loads what [`Save`](super::Save) wrote, from a folder or the Hugging Face Hub. It is [`pack`]ed in
+    /// f32, which loses nothing, and nothing in it is frozen.
     ///
     /// # Errors
     ///
@@ -196,7 +197,7 @@ impl Registry {
         })?;
         let (task, _) = weights::load(task, &Checkpoint::open_verbatim(&files)?, &KeyMap::default())?;
         files.remember();
-        Ok(task)
+        Ok(pack(task, Precision::F32))
     }
 
     fn task(&self, description: &Description, init: &mut Init) -> Built<Task<AnyVlp>> {

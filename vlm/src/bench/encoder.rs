@@ -44,7 +44,9 @@ impl Encoder {
         let (network, workers) =
             if let Some(((encoder, images), workers)) = if_supported(options.load_packed::<AnyVision>(model))? {
                 (Network::Vision(encoder, photo(&images)?), workers)
-            } else if let Some(((detr, processor), workers)) = if_supported(options.load_packed::<Detr>(model))? {
+            } else if let Some(((detr, processor), workers)) =
+                if_supported(options.for_detector().load_packed::<Detr>(model))?
+            {
                 (Network::Detector(detr.into(), photo(&processor.images)?), workers)
             } else {
                 let ((encoder, mut texts), workers) = options.load_packed::<TextTransformer>(model)?;

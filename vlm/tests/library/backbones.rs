@@ -17,8 +17,8 @@ fn reference() -> Reference {
 
 /// The same model on the kernels, on plain operations, and under autodiff.
 fn forms<M: FromPretrained + Part>(name: &str) -> ([M; 3], M::Processor) {
-    let (plain, processor) = M::pretrained(fixture(name), &Device::flex()).unwrap();
-    ([pack(plain.clone(), Precision::F32), plain.clone(), plain.train()], processor)
+    let (packed, processor) = M::pretrained(fixture(name), &Device::flex()).unwrap();
+    ([packed.clone(), packed.clone().unfreeze(), packed.train()], processor)
 }
 
 fn prepared(processor: &ImageProcessor, name: &str) -> Visual {
@@ -39,6 +39,18 @@ fn vision_encoders_match_transformers_from_file_to_tokens() {
             );
         }
     }
+}
+
+#[test]
+fn packing_keeps_what_is_frozen_and_by_default_does_not_round_convolutions() {
+    let ([resnet, ..], _) = forms::<ResNet>("resnet");
+    let is_trainable = |resnet: ResNet| parameters(&resnet.train(), None).iter().filter(|it| it.is_trainable).count();
+    assert_eq!(is_trainable(resnet.clone()), 3 * (1 + 5 * 3 + 3));
+    assert_eq!(is_trainable(pack(resnet.clone().freeze(), Precision::F32)), 0);
+    assert_eq!(
+        [Precision::Auto, Precision::Bf16].map(|precision| vlm::core::is_rounded(&pack(resnet.clone(), precision))),
+        [false, true]
+    );
 }
 
 #[test]

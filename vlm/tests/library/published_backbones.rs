@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use vlm::compose::*;
 use vlm::core::pack;
 use vlm::data::files::read_json;
-use vlm::{Embedder, Precision};
+use vlm::{Detector, Precision};
 
 use crate::common::*;
 use crate::reference::{Reference, values};
@@ -85,32 +85,22 @@ fn bert_and_minilm_match_transformers() {
 #[test]
 #[ignore = "downloads a model"]
 fn detr_finds_what_transformers_finds() {
-    let reference = reference();
-    for (precision, least) in PRECISIONS {
-        let detector = Embedder::options().precision(precision).load_detector("facebook/detr-resnet-50").unwrap();
-        for (index, photo) in photos().iter().enumerate() {
-            let key = |what| format!("detr-resnet-50/{index}/{what}");
-            let [labels, scores, boxes, features] = ["labels", "scores", "boxes", "features"]
-                .map(|what| if reference.has(&key(what)) { reference.values(&key(what)) } else { Vec::new() });
-            let (score_slack, pixel_slack) = if precision == Precision::F32 { (1e-3, 0.05) } else { (0.02, 1.0) };
-            let found = detector.detect(photo).unwrap().objects;
-            assert_eq!(found.len(), labels.len(), "{photo:?}");
-            for (at, corners) in boxes.chunks(4).enumerate() {
-                let ours = found
-                    .iter()
-                    .min_by(|a, b| distance(&a.corners, corners).total_cmp(&distance(&b.corners, corners)))
-                    .unwrap();
-                assert_eq!(ours.class as f32, labels[at]);
-                assert!(
-                    (ours.score - scores[at]).abs() < score_slack && distance(&ours.corners, corners) < pixel_slack,
-                    "{} {:?} {corners:?} {} {}",
-                    ours.label,
-                    ours.corners,
-                    ours.score,
-                    scores[at]
-                );
-                assert_aligned(&key("features"), &ours.feature, &features[at * 256..][..256], least);
-            }
+    let (reference, detector) = (reference(), Detector::load("facebook/detr-resnet-50").unwrap());
+    for (index, photo) in photos().iter().enumerate() {
+        let key = |what| format!("detr-resnet-50/{index}/{what}");
+        let [labels, scores, boxes, features] = ["labels", "scores", "boxes", "features"]
+            .map(|what| if reference.has(&key(what)) { reference.values(&key(what)) } else { Vec::new() });
+        let found = detector.detect(photo).unwrap().objects;
+        assert_eq!(found.len(), labels.len(), "{photo:?}");
+        for (at, corners) in boxes.chunks(4).enumerate() {
+            let ours = found.iter().find(|object| distance(&object.corners, corners) < 0.05).expect("the box is found");
+            assert!(
+                ours.class as f32 == labels[at] && (ours.score - scores[at]).abs() < 1e-3,
+                "{} {}",
+                ours.label,
+                ours.score
+            );
+            assert_aligned(&key("features"), &ours.feature, &features[at * 256..][..256], 0.9999);
         }
     }
 }

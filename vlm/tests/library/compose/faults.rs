@@ -99,7 +99,7 @@ fn each_fault_is_found_and_named() {
         (Fault::MixesTheBatch, ["the vision encoder's tokens", "batched with others"]),
         (Fault::CutsTheGradient, ["`model.vision.part.patches.weight`", "no gradient"]),
         (Fault::ReadsPadding, ["the fusion's", "padded"]),
-        (Fault::IgnoresVisibility, ["the fusion's text tokens", "a later token"]),
+        (Fault::IgnoresVisibility, ["the fusion's", "a later token"]),
         (Fault::LeaksThroughThePicture, ["the fusion's visual tokens", "a later token"]),
         (Fault::IgnoresThePicture, ["`text_reads_vision`", "say otherwise"]),
         (Fault::LiesAboutItsWidth, ["the vision encoder:", "[4, 7, 3]"]),

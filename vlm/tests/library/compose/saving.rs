@@ -44,7 +44,10 @@ fn preprocessing_travels_with_the_weights() {
         model.save(folder.path(), &preprocessing).unwrap();
         let (loaded, reloaded) =
             (Registry::default().load(folder.path(), &device).unwrap(), Preprocessing::load(folder.path()).unwrap());
-        assert_eq!(pooled(loaded.model(), &reloaded, &texts), pooled(&model, &preprocessing, &texts));
+        assert_eq!(
+            pooled(loaded.model(), &reloaded, &texts),
+            pooled(&pack(model, vlm::Precision::F32), &preprocessing, &texts)
+        );
     }
 }
 
