@@ -6,7 +6,8 @@ use burn::tensor::{Device, Tensor};
 /// State that is saved with a model and learned without gradients, such as a moving average.
 ///
 /// A forward pass only proposes the next value. It takes effect when the module is next mapped,
-/// as an optimiser's step does, so all the passes of one step read the same value.
+/// as an optimiser's step does, so all the passes of one step read the same value. A clone starts
+/// with no proposal.
 #[derive(Debug)]
 pub struct Statistic<const D: usize> {
     value: Param<Tensor<D>>,
@@ -41,7 +42,7 @@ impl<const D: usize> Statistic<D> {
 
 impl<const D: usize> Clone for Statistic<D> {
     fn clone(&self) -> Self {
-        Self { value: self.value.clone(), proposal: Mutex::new(self.proposal().clone()) }
+        Self { value: self.value.clone(), proposal: Mutex::default() }
     }
 }
 

@@ -16,7 +16,8 @@ pub struct Trace {
 }
 
 impl Trace {
-    /// Runs `forward`, and records it. Nothing is kept, or computed, outside such a call.
+    /// Runs `forward`, and records it. Nothing is kept, or computed, outside such a call, and work that
+    /// `forward` hands to other threads is not recorded.
     pub fn of<T: Send>(forward: impl FnOnce() -> T + Send) -> (T, Self) {
         // A thread of its own, because a pool's worker runs other callers' work while it waits.
         let record = || {

@@ -71,7 +71,11 @@ impl Reparameterizer for PackMark {
 
 /// A linear layer's `[outputs, inputs]` matrix: an ordinary parameter, until it is [`pack`]ed.
 #[derive(Debug, Clone)]
-pub struct Weight(State);
+pub struct Weight {
+    state: State,
+    /// It outlasts unpacking, which cannot bring the low bits back.
+    is_rounded: bool,
+}
 
 #[derive(Debug, Clone)]
 enum State {
@@ -81,7 +85,7 @@ enum State {
 
 impl From<Param<Tensor<2>>> for Weight {
     fn from(param: Param<Tensor<2>>) -> Self {
-        Self(State::Plain(param))
+        Self { state: State::Plain(param), is_rounded: false }
     }
 }
 
@@ -97,14 +101,14 @@ impl Weight {
     }
 
     pub(crate) fn packed(&self) -> Option<&PackedMatrix> {
-        match &self.0 {
+        match &self.state {
             State::Plain(_) => None,
             State::Packed { matrix, .. } => Some(matrix),
         }
     }
 
     fn param(&self) -> Param<Tensor<2>> {
-        match self.0.clone() {
+        match self.state.clone() {
             State::Plain(param) => param,
             State::Packed { id, is_trainable, matrix } => {
                 Init::deferred(id, matrix.dims(), &Device::flex(), move || {
@@ -115,63 +119,60 @@ impl Weight {
         }
     }
 
-    /// Gives up this handle, so that burn can change a parameter that is not yet filled without filling it.
-    fn into_param(self) -> Param<Tensor<2>> {
-        match self.0 {
+    /// Unpacks it, and changes its parameter.
+    fn change(self, change: impl FnOnce(Param<Tensor<2>>) -> Param<Tensor<2>>) -> Self {
+        // Giving up this handle lets burn change a parameter that is not yet filled without filling it.
+        let param = match self.state {
             State::Plain(param) => param,
             State::Packed { .. } => self.param(),
-        }
+        };
+        Self { state: State::Plain(change(param)), is_rounded: self.is_rounded }
     }
 
-    fn into_trainable(self) -> Param<Tensor<2>> {
-        assert!(
-            self.precision() == Precision::F32,
-            "weights that were rounded to bf16 cannot be trained; load the model in f32"
-        );
-        self.into_param()
+    fn assert_exact(&self) {
+        assert!(!self.is_rounded, "weights that were rounded to bf16 cannot be trained; load the model in f32");
     }
 }
 
 impl Module for Weight {
     fn materialize(self) -> Self {
-        let State::Plain(param) = self.0 else { return self };
-        match param.reparameterization::<PackMark>().and_then(|mark| cpu::pack(&param.base(), mark.precision.format()))
-        {
-            // Outside autodiff, burn shows whether a parameter is frozen only by turning autodiff on.
-            Some(matrix) => Self(State::Packed {
-                id: param.id,
-                is_trainable: param.train().base().is_require_grad(),
-                matrix: matrix.into(),
-            }),
-            None => param.materialize().into(),
-        }
+        let State::Plain(param) = &self.state else { return self };
+        let mark = param.reparameterization::<PackMark>();
+        let Some(matrix) = mark.and_then(|mark| cpu::pack(&param.base(), mark.precision.format())) else {
+            return self.change(Module::materialize);
+        };
+        // Outside autodiff, burn shows whether a parameter is frozen only by turning autodiff on.
+        let is_trainable = param.clone().train().base().is_require_grad();
+        let is_rounded = self.is_rounded || Precision::from(matrix.format()) != Precision::F32;
+        Self { state: State::Packed { id: param.id, is_trainable, matrix: matrix.into() }, is_rounded }
     }
 
     fn valid(&self) -> Self {
-        match &self.0 {
-            State::Plain(param) => param.valid().into(),
-            State::Packed { .. } => self.clone(),
-        }
+        if self.packed().is_some() { self.clone() } else { self.clone().change(|param| param.valid()) }
     }
 
     fn train(self) -> Self {
-        self.into_trainable().train().into()
+        self.assert_exact();
+        self.change(Module::train)
     }
 
     fn fork(self, device: &Device) -> Self {
-        if device.is_autodiff() { self.into_trainable() } else { self.into_param() }.fork(device).into()
+        if device.is_autodiff() {
+            self.assert_exact();
+        }
+        self.change(|param| param.fork(device))
     }
 
     fn to_device(self, device: &Device) -> Self {
-        self.into_param().to_device(device).into()
+        self.change(|param| param.to_device(device))
     }
 
     fn map<M: ModuleMapper>(self, mapper: &mut M) -> Self {
-        Module::map(self.into_param(), mapper).into()
+        self.change(|param| Module::map(param, mapper))
     }
 
     fn visit<V: ModuleVisitor>(&self, visitor: &mut V) {
-        if self.precision() != Precision::F32 {
+        if self.is_rounded {
             visitor.enter_module("rounded", ROUNDED);
             visitor.exit_module("rounded", ROUNDED);
         }

@@ -112,6 +112,7 @@ impl<E: VisionEncoder> VisionEncoder for VideoEncoder<E> {
         let frames = self.frames.profile();
         VisionProfile::new(self.transformer.width(), VisualKind::Frames)
             .with_features(if self.pooling.is_some() { Some(frames.width) } else { frames.feature_width })
+            .with_stride(frames.stride.filter(|_| self.pooling.is_none()))
             .with_hiding(self.pooling.is_some() || frames.hides)
             .with_codes(frames.codes.filter(|_| self.pooling.is_none()))
     }

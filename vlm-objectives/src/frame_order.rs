@@ -37,7 +37,8 @@ impl ObjectiveConfig for FrameOrderConfig {
     }
 }
 
-/// Shuffles some frames before they are given their times, and predicts where each came from. Its metric is `accuracy`.
+/// Shuffles some frames before they are given their times, and predicts where each came from. Its metric is
+/// the `accuracy` on those that moved.
 #[derive(Module, Debug)]
 pub struct FrameOrder {
     head: Head,
@@ -76,10 +77,15 @@ impl FrameOrder {
             )));
         }
         let by_frame = content.reshape([batch, frames, length / frames, width]).mean_dim(2).squeeze_dim(2);
-        Ok(match slots.take(by_frame)? {
-            Some(states) => losses::classification(self.head.forward(states), indices(sources.to_vec(), &device), 0.0),
-            None => Mean::empty(&pass.device()).into(),
-        })
+        let Some(states) = slots.take(by_frame)? else { return Ok(Mean::empty(&pass.device()).into()) };
+        let (logits, labels) = (self.head.forward(states), indices(sources.to_vec(), &device));
+        // A frame that stayed in its slot is told by its time alone.
+        let moved: Vec<_> = slots.iter().zip(sources).map(|((_, slot), &source)| slot != source).collect();
+        let has_moved = Selection::from_fn([1, moved.len()], |_, at| moved[at]);
+        let is_right = logits.clone().detach().argmax(1).equal(labels.clone().unsqueeze_dim(1)).float();
+        let accuracy =
+            has_moved.take(is_right.unsqueeze())?.map_or(Mean::empty(&device), |it| Mean::of(it.squeeze_dim(1)));
+        Ok(Loss::from(Mean::of(losses::cross_entropy(logits, labels, 0.0))).with_metric("accuracy", accuracy))
     }
 }
 

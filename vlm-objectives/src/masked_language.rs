@@ -37,7 +37,7 @@ impl ObjectiveConfig for MaskedLanguageConfig {
         Error::check_range("mask_id", self.mask_id as usize, 0..=model.vocabulary - 1)?;
         Error::check_range("rate", self.rate, 0.0..=1.0)?;
         Error::check_range("random_share", self.random_share, 0.0..=1.0)?;
-        Error::check_range("unchanged_share", self.unchanged_share, 0.0..=1.0 - self.random_share)?;
+        Error::check_range("unchanged_share", self.unchanged_share, 0.0..=1.0 + f32::EPSILON - self.random_share)?;
         Ok(MaskedLanguage { head: WordHead::new(model, init), config: self.clone() })
     }
 }

@@ -19,6 +19,9 @@ pub enum Error {
         /// The step, counted from 1.
         step: usize,
     },
+    /// A step was asked for after the schedule's last.
+    #[error("all {0} steps are done, and the learning rate has reached zero; set more `steps`")]
+    Finished(usize),
     /// The batches ended before the schedule did.
     #[error("the batches ran out after {done} of {steps} steps; repeat them, or set fewer `steps`")]
     OutOfBatches {

@@ -65,7 +65,7 @@ impl<'a, M: Trainable> Trainer<'a, M> {
         Self { on_step: Box::new(report), ..self }
     }
 
-    /// Takes all the steps that remain, one for each batch, and gives the trained model.
+    /// Takes all the steps that remain, one for each batch, and gives the trained model, ready to predict.
     ///
     /// # Errors
     ///
@@ -75,16 +75,19 @@ impl<'a, M: Trainable> Trainer<'a, M> {
         while self.done < steps {
             self.step(&batches.next().ok_or(Error::OutOfBatches { done: self.done, steps })??)?;
         }
-        Ok(self.model.clone())
+        Ok(self.model.valid())
     }
 
     /// Takes one step.
     ///
     /// # Errors
     ///
-    /// If the model does not take the batch, or a loss or gradient is not finite. The model is then unchanged.
+    /// If the model does not take the batch, a loss or gradient is not finite, or all steps are done. The model is then unchanged.
     pub fn step(&mut self, batch: &M::Batch) -> Result<Progress> {
-        // A forward pass proposes new statistics, which must go with the copy if the step fails.
+        if self.done == self.config.steps {
+            return Err(Error::Finished(self.done));
+        }
+        // A copy has no statistics that an earlier pass proposed, and takes its own with it if the step fails.
         let (model, step) = (self.model.clone(), self.done + 1);
         let losses = model.losses(batch, &mut self.rng)?;
         let (total, mut report) = (losses.total(), Report::default());

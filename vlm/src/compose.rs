@@ -6,16 +6,16 @@ pub use burn;
 pub use burn::config::Config;
 pub use burn::module::{Module, Param};
 pub use burn::tensor::{Device, Tensor};
-pub use vlm_core::layers::{BlockConfig, Linear, LinearConfig, PoolingConfig, TransformerConfig};
+pub use vlm_core::layers::{BlockConfig, Linear, LinearConfig, PoolingConfig, Transformer, TransformerConfig};
 pub use vlm_core::ops::Activation;
 pub use vlm_core::{
     Answers, AnyFusion, AnyText, AnyVision, Batch, ClassScores, Error, Fused, Fusion, FusionProfile, Init, Layout,
-    Loss, Mean, Model, Objective, ObjectiveConfig, Padding, Part, PartConfig, Pass, Profile, Result, Rng, Selection,
-    Spec, Streams, Text, TextEncoder, Tokens, Trainable, Visibility, VisionEncoder, VisionProfile, Visual, VisualKind,
-    Widths,
+    Loss, Mean, Model, Objective, ObjectiveConfig, Padding, Part, PartConfig, Pass, Precision, Profile, Result, Rng,
+    Selection, Spec, Streams, Text, TextEncoder, Tokens, Trace, Trainable, Visibility, VisionEncoder, VisionProfile,
+    Visual, VisualKind, Widths, pack,
 };
-pub use vlm_data::picture::Pixels;
-pub use vlm_data::text::TokenIds;
+pub use vlm_data::picture::{ImageProcessor, Pixels, Size};
+pub use vlm_data::text::{TextProcessor, TokenIds};
 pub use vlm_data::{Regions, Sample, VisualSample, batches, shapes, shuffled};
 pub use vlm_encoders::*;
 pub use vlm_fusion::*;

@@ -64,4 +64,29 @@ impl TextProcessor {
             None => refuse("gives no token; write at least one word".into()),
         }
     }
+
+    /// Two texts as one input, the second as segment 1. If they are too long, the longer loses words first.
+    ///
+    /// # Errors
+    ///
+    /// As [`prepare`](Self::prepare).
+    pub fn prepare_pair(&self, first: &str, second: &str) -> Result<TokenIds> {
+        let [before, after] = self.tokenizer.markers();
+        let room = self.max_length.saturating_sub(before + 2 * after);
+        let cut = |mut text: TokenIds, most: usize| {
+            let kept = text.words.start + text.words.len().min(most);
+            text.ids.truncate(text.words.end + after);
+            text.truncated |= text.ids.drain(kept..text.words.end).len() > 0;
+            text.words.end = kept;
+            text
+        };
+        let (first, second) = (self.prepare(first)?, self.prepare(second)?);
+        let first = cut(first, room - second.words.len().min(room / 2));
+        let second = cut(second, room - first.words.len());
+        let mut pair = first.followed_by(&second);
+        if let PadTo::MaxLength(pad) = self.pad_to {
+            pair.ids.resize(self.max_length, pad);
+        }
+        Ok(pair)
+    }
 }

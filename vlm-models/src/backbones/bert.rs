@@ -101,7 +101,7 @@ struct TokenizerSettings {
 /// BERT's tokenizer, from a list with one piece on each line.
 fn word_pieces(path: &Path, settings: &TokenizerSettings) -> Result<Tokenizer> {
     let vocabulary: Map<String, Value> =
-        read_text(path)?.lines().zip(0..).map(|(piece, id)| (piece.into(), id.into())).collect();
+        read_text(path)?.lines().zip(0..).map(|(piece, id)| (piece.trim_ascii_end().into(), id.into())).collect();
     let id =
         |token| vocabulary.get(token).ok_or_else(|| Error::settings(path)(format!("BERT's token {token} is missing")));
     id("[UNK]")?;

@@ -130,7 +130,6 @@ impl Registry {
     }
 
     /// Adds a kind of fusion.
-
     #[must_use]
     pub fn with_fusion<C: PartConfig, F: Fusion + Part>(
         mut self,
@@ -171,7 +170,7 @@ impl Registry {
     }
 
     /// Loads what [`Save`](super::Save) wrote, from a folder or the Hugging Face Hub. It is [`pack`]ed in
-    /// f32, which loses nothing, and nothing in it is frozen.
+    /// f32, which loses nothing, and only what a part's own `init` freezes is frozen.
     ///
     /// # Errors
     ///
@@ -195,7 +194,11 @@ impl Registry {
             vlm_core::Error::Refused(_) => Error::content(&path, cause.to_string()),
             _ => Error::settings(&path)(cause),
         })?;
-        let (task, _) = weights::load(task, &Checkpoint::open_verbatim(&files)?, &KeyMap::default())?;
+        let (task, _) = weights::load(
+            task,
+            &Checkpoint::open_verbatim(&files)?,
+            &KeyMap { keeps_frozen: true, ..KeyMap::default() },
+        )?;
         files.remember();
         Ok(pack(task, Precision::F32))
     }

@@ -9,6 +9,8 @@ pub(crate) struct KeyMap {
     pub ignored: Vec<&'static str>,
     /// What comes before every name. Tensors without it belong to a head, and may go unused.
     pub prefix: &'static str,
+    /// Whether what the module has frozen stays so. burn then converts every tensor at once, and not on first use.
+    pub keeps_frozen: bool,
 }
 
 /// Where a parameter lies in a checkpoint: in slice `part` of the `parts` equal ones of a tensor.

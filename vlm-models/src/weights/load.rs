@@ -78,14 +78,15 @@ impl<'a> Loader<'a> {
         let is_kernel = D == 2 && self.path.last().is_some_and(|field| field == Convolution::KERNEL);
         let kernel =
             <[usize; 4]>::try_from(&stored.shape[..]).ok().filter(|&[_, _, rows, cols]| is_kernel && rows * cols > 1);
-        Ok(Init::deferred(param.id, shape, &param.lazy_device(), move || match kernel {
+        let loaded = Init::deferred(param.id, shape, &param.lazy_device(), move || match kernel {
             None => float.decode(bytes, &shape),
             // PyTorch puts a kernel's channels before its rows and columns, and a `Convolution` after them.
             Some(kernel) => Tensor::<4>::from_data(float.decode(bytes, &kernel), &Device::flex())
                 .permute([0, 2, 3, 1])
                 .reshape(shape)
                 .into_data(),
-        }))
+        });
+        Ok(if self.keys.keeps_frozen { param.clone().transform_for_load(loaded.val(), param.id) } else { loaded })
     }
 
     /// Only users' own parts have these. They are saved as i64.

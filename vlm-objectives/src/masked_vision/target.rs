@@ -28,7 +28,7 @@ pub enum VisualTarget {
 
 /// The right answer for each content token of a batch.
 pub(super) enum Truth<'a> {
-    Features(Tensor<3>),
+    Features(Box<Tensor<3>>),
     /// By row and position.
     Labels(Vec<Vec<usize>>),
     /// By row and position; empty at padding.
@@ -55,7 +55,7 @@ impl VisualTarget {
     pub(super) fn truth<'a>(self, pass: &Pass<'a>, real: &Selection) -> Result<Truth<'a>> {
         let (model, input) = (pass.model(), pass.batch().visual());
         Ok(match self {
-            Self::Features => Truth::Features(model.visual_features(input)?.detach()),
+            Self::Features => Truth::Features(model.visual_features(input)?.detach().into()),
             Self::SoftLabels { classes } => Truth::Distributions(class_scores(pass, real, classes)?),
             Self::HardLabels { classes, background } => {
                 let labels = |row: Vec<_>| row.into_iter().map(|scores| likeliest(scores, background)).collect();
@@ -77,7 +77,7 @@ impl Truth<'_> {
         let device = predictions.device();
         Ok(match self {
             Self::Features(features) => {
-                let targets = hidden.take(features)?.expect("something is hidden");
+                let targets = hidden.take(*features)?.expect("something is hidden");
                 let cosines =
                     (unit_length(predictions.clone()) * unit_length(targets.clone())).sum_dim(1).squeeze_dim(1);
                 Loss::from(Mean::of(losses::squared_error(predictions, targets)))

@@ -16,12 +16,17 @@ pub fn hidden_content<M: Model + Part>(model: &M, samples: &[Sample]) -> Result<
     let (model, batch) = prepare(model, samples)?;
     let content = model.encode_vision(batch.visual(), None)?.content();
     let hidden = sampling::some_of(&content.real(), 0.3, &mut Rng::with_seed(0));
-    let changed = batch.clone().with_visual(change_hidden(batch.visual(), content.layout(), &hidden)?)?;
+    let changed = batch.clone().with_visual(change_hidden(
+        batch.visual(),
+        content.layout(),
+        model.profile().vision.stride,
+        &hidden,
+    )?)?;
     let [before, after] = [batch, changed].map(|batch| Outputs::of(&model, &batch, Some(&hidden)));
     before?.expect_same(&after?, "hidden content is changed")
 }
 
-fn change_hidden(input: &Visual, layout: &Layout, hidden: &Selection) -> Result<Visual> {
+fn change_hidden(input: &Visual, layout: &Layout, stride: Option<usize>, hidden: &Selection) -> Result<Visual> {
     let unknown = || {
         let problem =
             format!("the vision encoder's layout, {layout:?}, does not divide the input evenly among its tokens");
@@ -30,10 +35,11 @@ fn change_hidden(input: &Visual, layout: &Layout, hidden: &Selection) -> Result<
                 + "; give its tokens a grid or regions, and use pictures of whole cells, or say `with_hiding(false)` in its profile",
         )
     };
+    let divides = |pixels: usize, cells| stride.map_or(pixels.is_multiple_of(cells), |stride| pixels == cells * stride);
     // The token that a pixel of a frame belongs to.
     let cells = |clip_frames: usize, height: usize, width: usize| match *layout {
         Layout::Grid { frames, rows, cols, .. }
-            if frames == clip_frames && height.is_multiple_of(rows) && width.is_multiple_of(cols) =>
+            if frames == clip_frames && divides(height, rows) && divides(width, cols) =>
         {
             Ok(move |frame: usize, y: usize, x: usize| (frame * rows + y * rows / height) * cols + x * cols / width)
         }

@@ -1,10 +1,9 @@
 //! Tiny ViT, DINOv2, ResNet, DETR and BERT checkpoints against transformers.
 
+use vlm::Detector;
 use vlm::compose::*;
-use vlm::core::{Trace, pack, parameters};
+use vlm::core::parameters;
 use vlm::data::files::read_json;
-use vlm::data::picture::{ImageProcessor, Size};
-use vlm::{Detector, Precision};
 
 use crate::common::*;
 use crate::reference::{Reference, assert_close, values};
@@ -178,7 +177,7 @@ fn bert_matches_transformers_from_text_to_tokens() {
         "bert/segments",
         bert.encode(&text.clone().with_segments(|_, at| usize::from(at >= 3))).unwrap().values(),
     );
-    let pair = processor.prepare("two cats").unwrap().followed_by(&processor.prepare("dogs").unwrap());
+    let pair = processor.prepare_pair("two cats", "dogs").unwrap();
     let (ids, pair) = (pair.ids.clone(), TokenIds::stack([&pair]).unwrap());
     assert_eq!(
         ids,
@@ -187,8 +186,29 @@ fn bert_matches_transformers_from_text_to_tokens() {
     assert_eq!(pair.words().in_row(0).collect::<Vec<_>>(), [1, 2, 4]);
     assert_eq!(values(pair.segments(2, &Device::flex()).unwrap().unwrap().float()), [0.0, 0.0, 0.0, 0.0, 1.0, 1.0]);
     assert_mentions(bert.encode(&text.with_segments(|_, _| 2)), &["segment 2"]);
+    for (lengths, kept) in [([200, 3], [20, 3]), ([3, 200], [3, 20]), ([200, 200], [12, 11])] {
+        let pair = processor.prepare_pair(&"cats ".repeat(lengths[0]), &"dogs ".repeat(lengths[1])).unwrap();
+        assert_eq!((pair.ids.len(), [pair.words.len(), pair.second.unwrap().len()], pair.truncated), (26, kept, true));
+    }
     let mask = processor.tokenizer.id("[MASK]").unwrap();
     assert!(!processor.prepare("a [MASK] cat").unwrap().ids.contains(&mask));
+}
+
+#[test]
+fn a_vocabulary_saved_with_padded_windows_lines_gives_the_same_ids() {
+    let copy = copy_of("bert-early");
+    let path = copy.path().join("vocab.txt");
+    std::fs::write(&path, format!("\u{feff}{}", std::fs::read_to_string(&path).unwrap().replace('\n', " \r\n")))
+        .unwrap();
+    let (_, processor) = TextTransformer::pretrained(copy.path(), &Device::flex()).unwrap();
+    assert!(
+        processor
+            .prepare("a photo of two cats")
+            .unwrap()
+            .ids
+            .into_iter()
+            .eq(reference().data("bert-early/0/ids").iter::<u32>())
+    );
 }
 
 #[test]

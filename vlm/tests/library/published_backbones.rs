@@ -2,10 +2,9 @@
 
 use std::path::PathBuf;
 
+use vlm::Detector;
 use vlm::compose::*;
-use vlm::core::pack;
 use vlm::data::files::read_json;
-use vlm::{Detector, Precision};
 
 use crate::common::*;
 use crate::reference::{Reference, values};

@@ -184,7 +184,12 @@ fn frame_order_answers_and_matching() {
     let case = Case::new("order");
     let (slots, sources) = (case.selected(), case.reference.values("order/sources"));
     let sources: Vec<_> = slots.iter().map(|(clip, slot)| sources[clip * 5 + slot] as usize).collect();
-    case.check(FrameOrderConfig::new(6), |order, pass| order.loss_at(pass, &slots, &sources));
+    case.check(FrameOrderConfig::new(6), |order, pass| {
+        let loss = order.loss_at(pass, &slots, &sources)?;
+        let moved = slots.iter().zip(&sources).filter(|&((_, slot), &source)| slot != source).count();
+        assert_eq!(loss.metric("accuracy").unwrap().count, moved);
+        Ok(loss)
+    });
 
     let answers = |_, scores: &[f32]| Answers(scores.iter().copied().enumerate().collect());
     Case::new("answers").with_fields(answers).check(AnswerClassificationConfig::new(5), whole);

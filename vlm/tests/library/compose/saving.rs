@@ -2,7 +2,6 @@ use serde_json::{Value, json};
 use vlm::burn::module::Lora;
 use vlm::burn::tensor::{Bool, Int};
 use vlm::compose::*;
-use vlm::core::pack;
 
 use super::zoo;
 use crate::common::*;
@@ -87,6 +86,8 @@ fn a_model_saves_alone_with_lora_merged_but_not_rounded() {
         pack(model.clone(), vlm::Precision::Bf16).save(folder.path(), &Preprocessing::default()),
         &["rounded"],
     );
+    let unpacked = pack(model.clone(), vlm::Precision::Bf16).freeze();
+    assert_mentions(pack(unpacked, vlm::Precision::F32).save(folder.path(), &Preprocessing::default()), &["rounded"]);
     model.save(folder.path(), &Preprocessing::default()).unwrap();
     assert_mentions(model.save(folder.path(), &Preprocessing::default()), &["is not empty"]);
 
@@ -108,6 +109,7 @@ struct Counts {
     seen: Param<Tensor<2, Bool>>,
     /// Its parameters have the names that early BERT checkpoints use.
     norms: [burn::nn::LayerNorm; 2],
+    constant: Param<Tensor<1>>,
 }
 
 impl PartConfig for CountsConfig {
@@ -123,6 +125,7 @@ impl ObjectiveConfig for CountsConfig {
         let (counts, seen) = (random.clone().int(), random.reshape([2, 3]).greater_scalar(0.0));
         Ok(Counts {
             norms: [norm.clone(), norm],
+            constant: init.constant([2], 1.0).no_grad(),
             counts: Param::initialized(Default::default(), counts),
             seen: Param::initialized(Default::default(), seen),
         })
@@ -148,6 +151,8 @@ fn a_kind_of_your_own_needs_registering_and_may_hold_integers_and_burns_own_laye
     let [before, after] = [&task, &loaded].map(|task| task.objective::<CountsConfig>().unwrap());
     let state = |it: &Counts| [values(it.counts.val().float()), values(it.seen.val().float())];
     assert_eq!(state(before), state(after));
+    let trainable = vlm::core::parameters(&after.clone().train(), None).into_iter().map(|it| it.is_trainable);
+    assert_eq!(trainable.collect::<Vec<_>>(), [true, true, true, true, false]);
 }
 
 /// The JSON pointer of every number, flag and name.

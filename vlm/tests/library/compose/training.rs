@@ -160,6 +160,20 @@ fn a_bad_step_is_an_error_and_leaves_the_model_as_it_was() {
 }
 
 #[test]
+fn looking_at_other_data_between_steps_changes_nothing() {
+    let [batch, other] = [0, 1].map(|seed| zoo::batch(&zoo::samples("patch", seed)));
+    let [plain, watched] = [None, Some(other)].map(|other| {
+        let task = zoo::task(zoo::model("dictionary", "cross", 0), &["answers"]).unwrap();
+        let mut trainer = Trainer::new(task, TrainConfig::new(1)).unwrap();
+        other.iter().for_each(|other| drop(trainer.model().model().forward(other).unwrap()));
+        trainer.step(&batch).unwrap();
+        assert_mentions(trainer.step(&batch), &["all 1 steps are done"]);
+        weights(trainer.model())
+    });
+    assert_eq!(plain, watched);
+}
+
+#[test]
 fn a_report_divides_summed_losses_by_summed_counts() {
     let (task, samples) =
         (zoo::task(zoo::model("patch", "cross", 0), &["captioning", "captioning"]).unwrap(), zoo::samples("patch", 0));

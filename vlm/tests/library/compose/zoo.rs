@@ -1,7 +1,6 @@
 //! A tiny model of every kind, and random samples for it. Widths differ wherever they may.
 
 use vlm::compose::*;
-use vlm::data::picture::Size;
 
 pub const VOCABULARY: usize = 13;
 pub const MASK: u32 = 2;
