@@ -29,7 +29,7 @@ impl Embedder {
     /// model cannot tell two apart.
     pub fn classifier(&self, labels: impl IntoIterator<Item = impl AsRef<str>>, prompt: &str) -> Result<Classifier> {
         self.images()?;
-        let similarity = self.pretrained().network().similarity().ok_or(Error::MissingTower("texts"))?;
+        let scale = self.scale().ok_or(Error::MissingTower("texts"))?;
         let labels: Vec<String> = labels.into_iter().map(|label| label.as_ref().into()).collect();
         if labels.is_empty() || labels.iter().any(|label| label.trim().is_empty()) {
             return Err(Error::Argument("give at least one label, and no blank one".into()));
@@ -49,7 +49,7 @@ impl Embedder {
                 )));
             }
         }
-        Ok(Classifier { labels, prompts, scale: similarity.scale().into_scalar() })
+        Ok(Classifier { labels, prompts, scale })
     }
 }
 

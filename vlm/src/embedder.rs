@@ -49,6 +49,11 @@ impl Embedder {
         network.vision().map(|tower| tower.width()).or(network.text().map(|tower| tower.width())).unwrap_or(0)
     }
 
+    /// The model's own factor on a cosine, which makes it a logit; `None` unless both towers are loaded.
+    pub fn scale(&self) -> Option<f32> {
+        self.model.network().similarity().map(|similarity| similarity.scale().into_scalar())
+    }
+
     /// The precision in use; never [`Precision::Auto`].
     pub fn precision(&self) -> Precision {
         self.model.precision()

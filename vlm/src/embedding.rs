@@ -4,6 +4,7 @@ use std::ops::Deref;
 #[derive(Debug, Clone, PartialEq)]
 pub struct Embedding {
     pub(crate) vector: Vec<f32>,
+    pub(crate) raw_length: f32,
     pub(crate) truncated: bool,
 }
 
@@ -20,6 +21,11 @@ impl Embedding {
     /// Whether this is of a text that was too long for the model, which read only its start.
     pub fn is_truncated(&self) -> bool {
         self.truncated
+    }
+
+    /// The vector as the model gave it, before it was scaled to length 1. Few-shot [`adapters`](crate::adapters) take these.
+    pub fn to_raw(&self) -> Vec<f32> {
+        self.iter().map(|value| value * self.raw_length).collect()
     }
 
     /// The cosine with another vector from the same model, from −1 to 1.

@@ -36,8 +36,8 @@ pub use vlm_core::Precision;
 pub use vlm_data::picture::ImageSource;
 pub use vlm_models::{Download, Hub, Towers};
 pub use {
-    burn, image, vlm_core as core, vlm_data as data, vlm_encoders as encoders, vlm_fusion as fusion,
-    vlm_models as models, vlm_objectives as objectives, vlm_train as train,
+    burn, image, vlm_adapters as adapters, vlm_core as core, vlm_data as data, vlm_encoders as encoders,
+    vlm_fusion as fusion, vlm_models as models, vlm_objectives as objectives, vlm_train as train,
 };
 
 /// The model that the `vlm` command uses unless told otherwise.
@@ -58,3 +58,7 @@ struct ComposingGuide;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/training.md")]
 struct TrainingGuide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/few-shot.md")]
+struct FewShotGuide;

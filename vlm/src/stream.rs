@@ -33,12 +33,13 @@ pub(crate) trait Pipeline: Sync {
         (BATCH_TOKENS / self.tokens()).max(1)
     }
 
-    /// The batch's unit vectors, on the host.
-    fn vectors(&self, batch: &[Self::Prepared], device: &Device) -> vlm_core::Result<Vec<Vec<f32>>> {
-        let vectors = vlm_core::ops::unit_length(self.forward(batch, device)?);
-        let [_, width] = vectors.dims();
-        let values: Vec<f32> = vectors.into_data().iter().collect();
-        Ok(values.chunks(width).map(<[f32]>::to_vec).collect())
+    /// The batch's unit vectors, on the host, each with the length that it had.
+    fn vectors(&self, batch: &[Self::Prepared], device: &Device) -> vlm_core::Result<Vec<(Vec<f32>, f32)>> {
+        let raw = self.forward(batch, device)?;
+        let ([_, width], lengths) = (raw.dims(), raw.clone().square().sum_dim(1).sqrt());
+        let values: Vec<f32> =
+            Tensor::cat(vec![vlm_core::ops::unit_length(raw), lengths], 1).into_data().iter().collect();
+        Ok(values.chunks(width + 1).map(|row| (row[..width].into(), row[width])).collect())
     }
 }
 
@@ -128,9 +129,9 @@ fn embed_batch<P: Pipeline>(
         .collect();
     let vectors = if batch.is_empty() { Ok(Vec::new()) } else { pipeline.vectors(&batch, device) };
     let embedding = |place: usize| {
-        let vector = vectors.as_ref().map_err(|error| Error::Run(error.to_string()))?[place].clone();
+        let (vector, raw_length) = vectors.as_ref().map_err(|error| Error::Run(error.to_string()))?[place].clone();
         if vector.iter().all(|value| value.is_finite()) && vector.iter().any(|&value| value != 0.0) {
-            return Ok(Embedding { vector, truncated: P::is_truncated(&batch[place]) });
+            return Ok(Embedding { vector, raw_length, truncated: P::is_truncated(&batch[place]) });
         }
         Err(Error::Run("it gives a vector that is zero or not finite; get a fresh copy of its weights".into()))
     };

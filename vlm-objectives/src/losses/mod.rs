@@ -5,5 +5,6 @@ mod prediction;
 mod transport;
 
 pub use contrastive::{sigmoid_contrastive, softmax_contrastive};
-pub use prediction::{binary_cross_entropy, classification, cross_entropy, kl_divergence, squared_error};
+pub use prediction::{binary_cross_entropy, classification, kl_divergence, squared_error};
 pub use transport::Ipot;
+pub use vlm_core::ops::cross_entropy;

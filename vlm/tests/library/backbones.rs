@@ -268,6 +268,8 @@ fn a_dual_encoder_lends_its_parts_and_keeps_its_vectors() {
         let [picture_vector, text_vector] =
             Pass::new(&model, &batch).embeddings().unwrap().map(vlm::core::ops::unit_length).map(values);
         assert!(embedder.embed_image(picture(PICTURES[0])).unwrap().similarity(&picture_vector) > 0.99999);
+        let raw = values(Pass::new(&model, &batch).embeddings().unwrap()[1].clone());
+        assert_close("the raw vector", &embedder.embed_text("two cats").unwrap().to_raw(), &raw);
         assert!(embedder.embed_text("two cats").unwrap().similarity(&text_vector) > 0.99999);
     }
 }

@@ -83,3 +83,8 @@ pub fn edit_config(folder: &Path, change: impl FnOnce(&mut serde_json::Value)) {
     change(&mut config);
     std::fs::write(path, config.to_string()).unwrap();
 }
+
+pub fn reference_data(path: &str) -> PathBuf {
+    PathBuf::from(std::env::var_os("VLM_REFERENCE_DATA").expect("VLM_REFERENCE_DATA must name the data's folder"))
+        .join(path)
+}

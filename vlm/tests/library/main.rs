@@ -1,5 +1,6 @@
 //! The library, from file to result.
 
+mod adapters;
 mod backbones;
 mod common;
 mod compose;

@@ -3,8 +3,6 @@
 //! Those named `reference_data` also read photos and vectors that are not in the repository, from
 //! the folder `VLM_REFERENCE_DATA`.
 
-use std::path::PathBuf;
-
 use serde::Deserialize;
 use vlm::data::files::read_json;
 use vlm::{DEFAULT_MODEL, Embedder, Embedding, LoadOptions};
@@ -14,11 +12,6 @@ use crate::common::*;
 /// Each precision, with the least cosine to transformers in f32.
 fn precisions() -> [(LoadOptions, f32); 2] {
     [(exact(), 0.99999), (Embedder::options(), 0.999)]
-}
-
-fn reference_data(path: &str) -> PathBuf {
-    PathBuf::from(std::env::var_os("VLM_REFERENCE_DATA").expect("VLM_REFERENCE_DATA must name the data's folder"))
-        .join(path)
 }
 
 fn assert_close(name: &str, vector: vlm::Result<Embedding>, expected: &[f32], least: f32) {
