@@ -1,7 +1,7 @@
 use burn::config::Config;
 use burn::module::{Module, Param};
 use burn::tensor::Tensor;
-use vlm_core::ops::unit_length;
+use vlm_core::ops::cosines;
 use vlm_core::{Error, Init, Result, indices};
 
 use crate::{Adapter, Examples, Method, Schedule};
@@ -87,7 +87,7 @@ impl GraphAdapterConfig {
     /// That row is all that is read, and the graph never changes, so no graph is ever built.
     fn messages(&self, queries: Tensor<2>, nodes: Tensor<2>) -> Result<Tensor<2>> {
         let edges = |from: &Tensor<2>| {
-            let cosines = unit_length(from.clone()).matmul(unit_length(nodes.clone()).transpose());
+            let cosines = cosines(from.clone(), nodes.clone());
             if self.clip_edges { cosines.clamp_min(0.0) } else { cosines }
         };
         let links = edges(&queries);

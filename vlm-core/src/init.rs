@@ -5,7 +5,7 @@ use burn::tensor::{Device, Tensor, TensorData};
 ///
 /// A parameter is filled on first use, so one that a checkpoint replaces costs nothing. It takes
 /// its own seed when it is created, so its values do not depend on the order of use.
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub struct Init {
     device: Device,
     seeds: fastrand::Rng,

@@ -63,11 +63,6 @@ pub fn all_captions() -> Vec<TokenIds> {
     COLOURS.flat_map(|colour| SHAPES.map(move |shape| caption(OPENINGS[0], colour, shape))).collect()
 }
 
-/// Ids as words.
-pub fn spell(ids: &[u32]) -> String {
-    ids.iter().map(|&id| *WORDS.get(id as usize).unwrap_or(&"?")).collect::<Vec<_>>().join(" ")
-}
-
 fn caption(opening: &str, colour: u32, shape: u32) -> TokenIds {
     let id = |word| (0..).zip(WORDS).find_map(|(id, known)| (known == word).then_some(id));
     TokenIds::between(START, opening.split(' ').filter_map(id).chain([colour, shape]), END)

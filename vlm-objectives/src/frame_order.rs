@@ -82,9 +82,8 @@ impl FrameOrder {
         // A frame that stayed in its slot is told by its time alone.
         let moved: Vec<_> = slots.iter().zip(sources).map(|((_, slot), &source)| slot != source).collect();
         let has_moved = Selection::from_fn([1, moved.len()], |_, at| moved[at]);
-        let is_right = logits.clone().detach().argmax(1).equal(labels.clone().unsqueeze_dim(1)).float();
-        let accuracy =
-            has_moved.take(is_right.unsqueeze())?.map_or(Mean::empty(&device), |it| Mean::of(it.squeeze_dim(1)));
+        let is_right = losses::is_right(&logits, &labels).reshape([1, sources.len(), 1]);
+        let accuracy = has_moved.take(is_right)?.map_or(Mean::empty(&device), |it| Mean::of(it.squeeze_dim(1)));
         Ok(Loss::from(Mean::of(losses::cross_entropy(logits, labels, 0.0))).with_metric("accuracy", accuracy))
     }
 }

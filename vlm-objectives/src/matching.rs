@@ -2,7 +2,7 @@ use burn::config::Config;
 use burn::module::Module;
 use burn::tensor::{Tensor, activation};
 use vlm_core::layers::{Linear, LinearConfig};
-use vlm_core::ops::unit_length;
+use vlm_core::ops::cosines;
 use vlm_core::{Error, Init, Loss, Mean, Objective, ObjectiveConfig, PartConfig, Pass, Profile, Result, Rng, indices};
 
 use crate::{losses, sampling};
@@ -91,8 +91,8 @@ impl Objective for Matching {
         let negatives = match self.negatives {
             Negatives::Random => sampling::random_negatives(&true_pairs, rng),
             Negatives::Hard { temperature } => {
-                let [pictures, texts] = pass.embeddings()?.map(|vectors| unit_length(vectors.without_autodiff()));
-                let logits: Vec<f32> = (pictures.matmul(texts.transpose()) / temperature).into_data().iter().collect();
+                let [pictures, texts] = pass.embeddings()?.map(Tensor::without_autodiff);
+                let logits: Vec<f32> = (cosines(pictures, texts) / temperature).into_data().iter().collect();
                 sampling::hard_negatives(&true_pairs, &logits, rng)
             }
         };

@@ -1,4 +1,5 @@
 use burn::module::Module;
+use serde::{Deserialize, Serialize};
 use vlm_core::{
     AnyObjective, Batch, Error, Init, Losses, Model, ObjectiveConfig, Part, Pass, Result, Rng, Spec, Term, Trainable,
     device_of,
@@ -17,11 +18,12 @@ pub struct Task<M> {
 }
 
 /// How one objective of a [`Task`] was made.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct WeightedSpec {
     /// Its factor in the total loss.
     pub weight: f32,
     /// Its config.
+    #[serde(rename = "objective")]
     pub spec: Spec,
 }
 

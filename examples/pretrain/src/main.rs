@@ -34,7 +34,7 @@ fn main() -> anyhow::Result<()> {
                 }
             })
             .fit(shuffled(&training, BATCH, 0, &device))?;
-        held_out::test(&task.valid(), &unseen, &device).with_context(|| format!("{name} did not learn"))?;
+        held_out::test(&task, &unseen, &device).with_context(|| format!("{name} did not learn"))?;
     }
     Ok(())
 }

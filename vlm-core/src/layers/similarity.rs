@@ -2,7 +2,7 @@ use burn::module::{Module, Param};
 use burn::tensor::Tensor;
 
 use crate::Init;
-use crate::ops::unit_length;
+use crate::ops::cosines;
 
 /// The cosine, with a learned scale and an optional learned bias.
 #[derive(Module, Debug)]
@@ -47,7 +47,7 @@ impl Similarity {
 
     /// `[images, width]` and `[texts, width]` to logits of shape `[images, texts]`.
     pub fn logits(&self, images: Tensor<2>, texts: Tensor<2>) -> Tensor<2> {
-        let logits = unit_length(images).matmul(unit_length(texts).transpose()) * self.scale().unsqueeze();
+        let logits = cosines(images, texts) * self.scale().unsqueeze();
         self.bias.iter().fold(logits, |logits, bias| logits + bias.val().unsqueeze())
     }
 }

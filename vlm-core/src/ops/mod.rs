@@ -19,5 +19,5 @@ pub use cpu::{among_workers, instruction_set};
 pub use cross_entropy::cross_entropy;
 pub(crate) use linear::as_rows;
 pub use linear::{Epilogue, linear};
-pub use norm::{layer_norm, unit_length};
+pub use norm::{cosines, layer_norm, unit_length};
 pub use roi_align::RoiAlign;

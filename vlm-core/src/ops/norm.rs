@@ -17,3 +17,8 @@ pub fn unit_length<const D: usize>(x: Tensor<D>) -> Tensor<D> {
     let length = x.clone().square().sum_dim(D - 1).clamp_min(1e-24).sqrt();
     x / length
 }
+
+/// The cosine of each row of `[…, n, width]` with each row of `[…, m, width]`, as `[…, n, m]`.
+pub fn cosines<const D: usize>(a: Tensor<D>, b: Tensor<D>) -> Tensor<D> {
+    unit_length(a).matmul(unit_length(b).transpose())
+}

@@ -7,6 +7,7 @@ mod save;
 
 use serde::{Deserialize, Serialize};
 use vlm_core::Spec;
+use vlm_objectives::WeightedSpec;
 
 pub use preprocessing::Preprocessing;
 pub use registry::Registry;
@@ -24,11 +25,5 @@ struct Description {
     vision: Spec,
     text: Spec,
     fusion: Spec,
-    objectives: Vec<Weighted>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Weighted {
-    weight: f32,
-    objective: Spec,
+    objectives: Vec<WeightedSpec>,
 }

@@ -209,6 +209,6 @@ impl Registry {
         description
             .objectives
             .iter()
-            .try_fold(task, |task, it| self.objectives.build(&it.objective, (task, it.weight), init))
+            .try_fold(task, |task, it| self.objectives.build(&it.spec, (task, it.weight), init))
     }
 }

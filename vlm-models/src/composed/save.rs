@@ -6,7 +6,7 @@ use vlm_core::{Fusion, Init, Part, Spec, TextEncoder, VisionEncoder, role};
 use vlm_fusion::Vlp;
 use vlm_objectives::Task;
 
-use super::{Description, FORMAT, MODEL_TYPE, Preprocessing, Weighted, preprocessing};
+use super::{Description, FORMAT, MODEL_TYPE, Preprocessing, preprocessing};
 use crate::{Error, Result, weights};
 
 /// Writes a composed model so that [`Registry::load`](super::Registry::load) can build it again.
@@ -31,11 +31,7 @@ impl<V: VisionEncoder + Part, T: TextEncoder + Part, F: Fusion + Part> Save for 
             vision: described(self.model().vision().spec(), role::VISION)?,
             text: described(self.model().text().spec(), role::TEXT)?,
             fusion: described(self.model().fusion().spec(), role::FUSION)?,
-            objectives: self
-                .specs()
-                .iter()
-                .map(|it| Weighted { weight: it.weight, objective: it.spec.clone() })
-                .collect(),
+            objectives: self.specs().into(),
         };
         let config = serde_json::to_string_pretty(&description).expect("specs are JSON already") + "\n";
         let prepared = serde_json::to_vec(preprocessing).map_err(|cause| Error::Save(cause.to_string()))?;

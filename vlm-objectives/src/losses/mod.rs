@@ -5,6 +5,7 @@ mod prediction;
 mod transport;
 
 pub use contrastive::{sigmoid_contrastive, softmax_contrastive};
+pub(crate) use prediction::is_right;
 pub use prediction::{binary_cross_entropy, classification, kl_divergence, squared_error};
 pub use transport::Ipot;
 pub use vlm_core::ops::cross_entropy;

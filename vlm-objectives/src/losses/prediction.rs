@@ -5,8 +5,13 @@ use vlm_core::{Loss, Mean};
 
 /// The mean [`cross_entropy`], with the metric `accuracy`.
 pub fn classification(logits: Tensor<2>, labels: Tensor<1, Int>, smoothing: f32) -> Loss {
-    let is_right = logits.clone().detach().argmax(1).squeeze_dim::<1>(1).equal(labels.clone());
-    Loss::from(Mean::of(cross_entropy(logits, labels, smoothing))).with_metric("accuracy", Mean::of(is_right.float()))
+    let accuracy = Mean::of(is_right(&logits, &labels));
+    Loss::from(Mean::of(cross_entropy(logits, labels, smoothing))).with_metric("accuracy", accuracy)
+}
+
+/// 1 for each row of `[items, classes]` whose largest logit is its label's, and 0 for the others.
+pub(crate) fn is_right(logits: &Tensor<2>, labels: &Tensor<1, Int>) -> Tensor<1> {
+    logits.clone().detach().argmax(1).squeeze_dim::<1>(1).equal(labels.clone()).float()
 }
 
 /// `Σ p·(ln p − ln softmax(logits))` for each row of `[items, classes]`, where `0·ln 0` is 0.

@@ -1,7 +1,7 @@
 use burn::config::Config;
 use burn::tensor::Tensor;
 use vlm_core::Selection;
-use vlm_core::ops::unit_length;
+use vlm_core::ops::cosines;
 
 /// Optimal transport between uniform masses, by the inexact proximal point method.
 #[derive(Config, Debug, Copy)]
@@ -24,7 +24,7 @@ impl Ipot {
     /// - `regions`: `[batch, m, width]`
     /// - result: `[batch]`
     pub fn distances(&self, words: (Tensor<3>, &Selection), regions: (Tensor<3>, &Selection)) -> Tensor<1> {
-        let costs = -unit_length(words.0).matmul(unit_length(regions.0).transpose()) + 1.0;
+        let costs = -cosines(words.0, regions.0) + 1.0;
         (self.plan(costs.clone(), words.1, regions.1) * costs).sum_dims_squeeze(&[1, 2])
     }
 

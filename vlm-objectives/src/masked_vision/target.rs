@@ -92,8 +92,8 @@ impl Truth<'_> {
                 let scores: Vec<_> = hidden.iter().map(|(row, at)| scores[row][at]).collect();
                 let labels = indices(scores.iter().map(|scores| likeliest(scores, None)), &device);
                 let targets = Tensor::from_data(TensorData::new(scores.concat(), predictions.dims()), &device);
-                let mean = Mean::of(losses::kl_divergence(predictions.clone(), targets));
-                Loss { mean, ..losses::classification(predictions.detach(), labels, 0.0) }
+                let accuracy = Mean::of(losses::is_right(&predictions, &labels));
+                Loss::from(Mean::of(losses::kl_divergence(predictions, targets))).with_metric("accuracy", accuracy)
             }
         })
     }
