@@ -7,7 +7,7 @@ use crate::clip_adapter::Bottleneck;
 use crate::tip::Cache;
 
 /// A way to learn a classifier from a few examples. The same examples always give the same adapter.
-pub trait Method {
+pub trait Method: Sync {
     /// Learns from `examples` alone.
     ///
     /// # Errors
@@ -35,6 +35,11 @@ impl Adapter {
     /// Scores a picture by its cosine with each row of `classes`, times `scale`.
     pub fn cosine(classes: Tensor<2>, scale: f32) -> Self {
         Self::linear(unit_length(classes) * scale, None)
+    }
+
+    /// `[classes, width]`.
+    pub fn dims(&self) -> [usize; 2] {
+        self.weights.dims()
     }
 
     /// `[pictures, width]`, as the encoder gives them, to `[pictures, classes]`.

@@ -1,8 +1,7 @@
 use burn::config::Config;
-use burn::module::Module;
+use burn::module::Param;
 use burn::tensor::Tensor;
 use burn::tensor::activation::relu;
-use vlm_core::layers::{Linear, LinearConfig};
 use vlm_core::{Error, Init, Result};
 
 use crate::{Adapter, Examples, Method, Schedule, ZeroShot};
@@ -21,16 +20,18 @@ pub struct ClipAdapterConfig {
     pub schedule: Schedule,
 }
 
-#[derive(Module, Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Bottleneck {
-    down: Linear,
-    up: Linear,
-    weight: f32,
+    /// `[width, inner]`.
+    pub down: Tensor<2>,
+    /// `[inner, width]`.
+    pub up: Tensor<2>,
+    pub share: f32,
 }
 
 impl Bottleneck {
     pub fn forward(&self, x: Tensor<2>) -> Tensor<2> {
-        relu(self.up.forward(relu(self.down.forward(x.clone())))) * self.weight + x * (1.0 - self.weight)
+        relu(relu(x.clone().matmul(self.down.clone())).matmul(self.up.clone())) * self.share + x * (1.0 - self.share)
     }
 }
 
@@ -41,9 +42,12 @@ impl Method for ClipAdapterConfig {
         let ([_, width], zero_shot) = (examples.dims(), ZeroShot.fit(examples)?);
         let (inner, init) =
             (width.div_ceil(self.reduction), &mut Init::new(&zero_shot.weights.device(), self.schedule.seed));
-        let [down, up] =
-            [(width, inner), (inner, width)].map(|(from, to)| LinearConfig::new(from, to).with_bias(false).init(init));
-        let adapter = |bottleneck: &Bottleneck| Adapter { bottleneck: Some(bottleneck.clone()), ..zero_shot.clone() };
-        self.schedule.fit(Bottleneck { down, up, weight: self.adapted_weight }, adapter, examples)
+        let layers =
+            [[width, inner], [inner, width]].map(|shape| init.random(shape, (2.0 / (width + inner) as f32).sqrt()));
+        let adapter = |[down, up]: &[Param<Tensor<2>>; 2]| Adapter {
+            bottleneck: Some(Bottleneck { down: down.val(), up: up.val(), share: self.adapted_weight }),
+            ..zero_shot.clone()
+        };
+        self.schedule.fit(layers, adapter, examples)
     }
 }

@@ -9,6 +9,7 @@ use vlm_core::{Error, Result, indices};
 pub struct Examples {
     prompts: Labelled,
     pictures: Labelled,
+    views: usize,
     scale: f32,
 }
 
@@ -36,7 +37,39 @@ impl Examples {
         Error::check_range("scale", scale, 1e-3..=1e6)?;
         let width = prompts[0].first().map_or(0, |vector| vector.as_ref().len());
         let prompts = Labelled::new("prompt", prompts, width, device)?;
-        Ok(Self { prompts, pictures: Labelled::new("picture", pictures, width, device)?, scale })
+        Ok(Self { prompts, pictures: Labelled::new("picture", pictures, width, device)?, views: 1, scale })
+    }
+
+    /// Adds one more view of every picture, such as a crop of it, in lists like those of [`new`](Self::new).
+    ///
+    /// # Errors
+    ///
+    /// As [`new`](Self::new), and if the lists have other lengths.
+    pub fn with_view<V: AsRef<[f32]>>(mut self, pictures: &[Vec<V>]) -> Result<Self> {
+        if !pictures.iter().map(|class| class.len() * self.views).eq(self.pictures.counts.iter().copied()) {
+            return Err(Error::Input("a view must have one vector for each picture of each class".into()));
+        }
+        let view = Labelled::new("view", pictures, self.dims()[1], &self.pictures.vectors.device())?;
+        self.pictures.vectors = Tensor::cat(vec![self.pictures.vectors, view.vectors], 0);
+        self.pictures.labels.extend(view.labels);
+        self.pictures.counts.iter_mut().zip(view.counts).for_each(|(count, added)| *count += added);
+        Ok(Self { views: self.views + 1, ..self })
+    }
+
+    /// How many views each picture has, counting itself.
+    pub fn views(&self) -> usize {
+        self.views
+    }
+
+    /// The examples without their added views.
+    #[must_use]
+    pub fn first_view(&self) -> Self {
+        let Labelled { vectors, labels, counts } = &self.pictures;
+        let count = labels.len() / self.views;
+        let counts = counts.iter().map(|count| count / self.views).collect();
+        let pictures =
+            Labelled { vectors: vectors.clone().narrow(0, 0, count), labels: labels[..count].into(), counts };
+        Self { prompts: self.prompts.clone(), pictures, views: 1, scale: self.scale }
     }
 
     /// `[classes, width]`.
@@ -49,7 +82,7 @@ impl Examples {
         self.scale
     }
 
-    /// Every picture, `[pictures, width]`.
+    /// Every picture, class by class, `[pictures, width]`. Each added view follows as that many pictures more.
     pub fn pictures(&self) -> Tensor<2> {
         self.pictures.vectors.clone()
     }

@@ -3,6 +3,7 @@ use burn::tensor::Tensor;
 use vlm_core::ops::unit_length;
 use vlm_core::{Error, Result, indices};
 
+use crate::solve::solve;
 use crate::{Adapter, Examples, Method, ZeroShot};
 
 /// Gaussian discriminant analysis, on top of zero-shot. It needs no training. With one picture a
@@ -31,22 +32,4 @@ impl Method for GdaConfig {
         let bias = (weights.clone() * means).sum_dim(1).squeeze_dim(1) / -2.0;
         Ok(Adapter::linear(zero_shot.weights + weights, Some(bias)))
     }
-}
-
-/// The `x` with `x·matrix = rows`, by conjugate gradients, since burn has no solver. The matrix is
-/// positive definite, and its eigenvalues differ by at most the number of pictures, so few steps are needed.
-fn solve(matrix: Tensor<2>, rows: Tensor<2>) -> Tensor<2> {
-    let dot = |a: &Tensor<2>, b: &Tensor<2>| (a.clone() * b.clone()).sum_dim(1).clamp_min(1e-30);
-    let (mut x, mut residual, mut direction) = (rows.zeros_like(), rows.clone(), rows);
-    for _ in 0..4 * matrix.dims()[0] {
-        let error = dot(&residual, &residual);
-        if error.clone().max().into_scalar::<f32>() < 1e-14 {
-            break;
-        }
-        let image = direction.clone().matmul(matrix.clone());
-        let step = error.clone() / dot(&direction, &image);
-        (x, residual) = (x + direction.clone() * step.clone(), residual - image * step);
-        direction = direction * (dot(&residual, &residual) / error) + residual.clone();
-    }
-    x
 }

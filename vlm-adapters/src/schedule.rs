@@ -1,8 +1,8 @@
 use burn::config::Config;
 use burn::module::Module;
-use burn::optim::{AdamConfig, GradientsParams};
+use burn::optim::{GradientsParams, ModuleOptimizer};
 use vlm_core::ops::cross_entropy;
-use vlm_core::{Error, Result, Rng, indices};
+use vlm_core::{AdamW, Error, Result, Rng, cosine_decay, indices};
 
 use crate::{Adapter, Examples};
 
@@ -12,7 +12,7 @@ use crate::{Adapter, Examples};
 pub struct Schedule {
     /// The first learning rate.
     pub learning_rate: f64,
-    /// Passes over the pictures.
+    /// Passes over the pictures, each of which takes one of a picture's views.
     pub epochs: usize,
     /// The most pictures in a step.
     #[config(default = 256)]
@@ -35,14 +35,18 @@ impl Schedule {
         Error::check_range("learning_rate", self.learning_rate, 0.0..=1e3)?;
         Error::check_sizes(&[("epochs", self.epochs), ("batch_size", self.batch_size)])?;
         let (pictures, labels, balance) = (examples.pictures(), examples.labels(), examples.balance());
-        let (mut module, mut optimizer) = (module.train(), AdamConfig::new().with_epsilon(self.epsilon).init());
-        let (mut order, mut rng) = ((0..labels.len()).collect::<Vec<_>>(), Rng::with_seed(self.seed));
+        let adam = AdamW { betas: [0.9, 0.999], epsilon: self.epsilon, weight_decay: 0.0 };
+        let (mut module, mut optimizer) = (module.train(), ModuleOptimizer::from(adam));
+        let count = labels.len() / examples.views();
+        let (mut order, mut rng) = ((0..count).collect::<Vec<_>>(), Rng::with_seed(self.seed));
         for epoch in 0..self.epochs {
-            let rate =
-                self.learning_rate * (1.0 + (std::f64::consts::PI * epoch as f64 / self.epochs as f64).cos()) / 2.0;
+            let rate = self.learning_rate * cosine_decay(epoch, self.epochs);
             rng.shuffle(&mut order);
             for batch in order.chunks(self.batch_size) {
-                let rows = indices(batch.iter().copied(), &pictures.device());
+                let rows = indices(
+                    batch.iter().map(|picture| rng.usize(..examples.views()) * count + picture),
+                    &pictures.device(),
+                );
                 let logits = adapter(&module).forward(pictures.clone().select(0, rows.clone()));
                 let losses =
                     cross_entropy(logits, indices(batch.iter().map(|&row| labels[row]), &pictures.device()), 0.0);

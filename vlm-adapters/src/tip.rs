@@ -29,17 +29,17 @@ impl TipAdapterConfig {
 #[derive(Debug, Clone)]
 pub(crate) struct Cache {
     /// `[pictures, width]`.
-    keys: Tensor<2>,
-    labels: Tensor<1, Int>,
-    /// `[1, pictures]`. A class with more pictures gets no more votes in all.
-    weights: Tensor<2>,
-    sharpness: f32,
+    pub keys: Tensor<2>,
+    pub labels: Tensor<1, Int>,
+    /// `[pictures]`. A class with more pictures gets no more votes in all.
+    pub weights: Tensor<1>,
+    pub sharpness: f32,
 }
 
 impl Cache {
     pub fn add_votes(&self, logits: Tensor<2>, unit_pictures: Tensor<2>) -> Tensor<2> {
-        let votes =
-            ((unit_pictures.matmul(self.keys.clone().transpose()) - 1.0) * self.sharpness).exp() * self.weights.clone();
+        let votes = ((unit_pictures.matmul(self.keys.clone().transpose()) - 1.0) * self.sharpness).exp()
+            * self.weights.clone().unsqueeze();
         logits.select_assign(1, self.labels.clone(), votes, IndexingUpdateOp::Add)
     }
 }
@@ -48,10 +48,12 @@ impl Method for TipAdapterConfig {
     fn fit(&self, examples: &Examples) -> Result<Adapter> {
         Error::check_range("vote_weight", self.vote_weight, 0.0..=1e6)?;
         Error::check_range("sharpness", self.sharpness, 0.0..=1e3)?;
-        let (zero_shot, keys) = (ZeroShot.fit(examples)?, unit_length(examples.pictures()));
+        let (zero_shot, first, [_, width]) = (ZeroShot.fit(examples)?, examples.first_view(), examples.dims());
+        let views = examples.pictures().reshape([examples.views(), first.labels().len(), width]);
+        let keys = unit_length(views.mean_dim(0).squeeze_dim(0));
         let cache = Cache {
-            labels: indices(examples.labels().iter().copied(), &keys.device()),
-            weights: examples.balance().unsqueeze() * self.vote_weight,
+            labels: indices(first.labels().iter().copied(), &keys.device()),
+            weights: first.balance() * self.vote_weight,
             keys: keys.clone(),
             sharpness: self.sharpness,
         };

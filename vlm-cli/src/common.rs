@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum};
@@ -10,9 +10,9 @@ use crate::progress;
 #[derive(Args)]
 #[command(next_help_heading = "Common options")]
 pub struct Common {
-    /// A folder, or a name on the Hugging Face Hub; NAME@REVISION pins a branch, tag or commit
-    #[arg(long, value_name = "NAME|DIR", default_value = vlm::DEFAULT_MODEL)]
-    pub model: PathBuf,
+    /// A folder, or a name on the Hugging Face Hub; NAME@REVISION pins a branch, tag or commit [default: google/siglip-base-patch16-224]
+    #[arg(long, value_name = "NAME|DIR")]
+    pub model: Option<PathBuf>,
     /// Where the model runs
     #[arg(long, default_value = "auto")]
     device: Device,
@@ -42,7 +42,11 @@ enum Precision {
 
 impl Common {
     pub fn load(&self, towers: Towers) -> vlm::Result<Embedder> {
-        self.options().towers(towers).load(&self.model)
+        self.options().towers(towers).load(self.model())
+    }
+
+    pub fn model(&self) -> &Path {
+        self.model.as_deref().unwrap_or(Path::new(vlm::DEFAULT_MODEL))
     }
 
     pub fn options(&self) -> LoadOptions {

@@ -9,12 +9,13 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-/// Embed, classify and evaluate with pretrained vision-language models.
+/// Embed, classify, adapt and evaluate with pretrained vision-language models.
 #[derive(Parser)]
 #[command(name = "vlm", version)]
 enum Command {
     Embed(commands::Embed),
     Classify(commands::Classify),
+    Adapt(commands::Adapt),
     /// Measure a model on labelled data
     #[command(subcommand)]
     Eval(commands::Eval),
@@ -26,6 +27,7 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Embed(command) => command.run(out),
         Command::Classify(command) => command.run(out),
+        Command::Adapt(command) => command.run(out),
         Command::Eval(command) => command.run(out),
         Command::Bench(command) => command.run(out),
     };

@@ -28,6 +28,11 @@ pub fn downloads() -> impl Fn(Download) + Send + Sync {
     }
 }
 
+/// A bar over a few long steps, with the name of the current one.
+pub fn steps(count: usize) -> ProgressBar {
+    bar(Some(count as u64), "{wide_bar} {pos}/{len} {msg:14} {elapsed}")
+}
+
 /// Counts the items that are done, and names those that are skipped.
 pub struct Tally {
     bar: ProgressBar,

@@ -47,6 +47,11 @@ impl Error {
         |cause| Self::Write { path: path.into(), cause }
     }
 
+    /// For a file whose format is newer than this release.
+    pub fn later_format(path: &Path, version: impl std::fmt::Display) -> Self {
+        Self::content(path, format!("was saved in format {version}, by a later version of vlm; upgrade to read it"))
+    }
+
     /// [`Error::Content`] for `path`.
     pub fn content(path: &Path, problem: impl Into<String>) -> Self {
         Self::Content { path: path.into(), problem: problem.into() }

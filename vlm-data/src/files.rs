@@ -59,6 +59,18 @@ pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
+/// Checks that a file can be written as `path`, before the work that would be lost if it cannot.
+///
+/// # Errors
+///
+/// If `path` is something other than a file, or its folder is missing or not writable.
+pub fn check_writable(path: &Path) -> Result<()> {
+    if path.to_string_lossy().ends_with(std::path::is_separator) || path.exists() && !path.is_file() {
+        return Err(Error::content(path, "is not a regular file; name a file"));
+    }
+    tempfile::tempfile_in(folder_of(path)).map(drop).map_err(Error::writing(path))
+}
+
 /// Writes a file whole or not at all.
 ///
 /// # Errors

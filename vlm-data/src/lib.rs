@@ -2,6 +2,7 @@
 //! turning samples into batches.
 
 mod captions;
+mod classes;
 mod error;
 pub mod files;
 mod npy;
@@ -11,6 +12,7 @@ pub mod shapes;
 pub mod text;
 
 pub use captions::{CaptionedImage, read_captions};
+pub use classes::{ClassFolder, class_folders};
 pub use error::{Error, Result};
 pub use npy::NpyWriter;
 pub use sample::{Regions, Sample, VisualSample, batches, shuffled};

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use npyz::WriterBuilder;
 
-use crate::files::{Staged, folder_of};
+use crate::files::{Staged, check_writable, folder_of};
 use crate::{Error, Result};
 
 /// Streams named vectors to `X.npy` (f32, `[rows, width]`) and `X.ids.json` (the rows' names).
@@ -31,12 +31,7 @@ impl NpyWriter {
         let path = path.as_ref();
         let is_npy = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy"));
         let ids_path = if is_npy { path.with_extension("ids.json") } else { path.with_added_extension("ids.json") };
-        let names_folder = |path: &Path| path.to_string_lossy().ends_with(std::path::is_separator);
-        if let Some(taken) =
-            [path, &ids_path].into_iter().find(|path| names_folder(path) || path.exists() && !path.is_file())
-        {
-            return Err(Error::content(taken, "is not a regular file; name a file, such as vectors.npy"));
-        }
+        [path, &ids_path].into_iter().try_for_each(check_writable)?;
         if !is_npy && path.exists() {
             return Err(Error::content(
                 path,

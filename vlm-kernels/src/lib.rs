@@ -1,10 +1,11 @@
 //! CPU kernels over plain slices: packed products and convolutions with fused epilogues, attention,
-//! layer normalisation and pooling.
+//! layer normalisation, pooling and Adam.
 //!
 //! Instructions are chosen at run time, and work is shared among the threads of the current rayon
 //! pool. A row's result is the same, bit for bit, whatever the other rows and the thread count.
 
 mod activation;
+mod adam;
 mod attention;
 mod buffer;
 mod epilogue;
@@ -21,6 +22,7 @@ mod strips;
 mod tile;
 
 pub use activation::Activation;
+pub use adam::AdamStep;
 pub use attention::Attention;
 pub use buffer::Buffer;
 pub use epilogue::Epilogue;

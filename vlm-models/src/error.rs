@@ -71,10 +71,6 @@ impl Error {
         vlm_data::Error::content(path, problem).into()
     }
 
-    pub(crate) fn later_format(path: &Path, version: impl std::fmt::Display) -> Self {
-        Self::content(path, format!("was saved in format {version}, by a later version of vlm; upgrade to read it"))
-    }
-
     /// For `map_err` where settings that were read from `path` turn out not to work.
     pub(crate) fn settings<E: std::fmt::Display>(path: &Path) -> impl Fn(E) -> Self {
         |cause| Self::content(path, format!("{cause}; correct the file, or get a fresh copy"))

@@ -32,6 +32,12 @@ impl ModelFiles {
         Ok(Self { name, folder: snapshot.folder(), snapshot: Some(snapshot) })
     }
 
+    /// The name that opens it from any working folder.
+    pub(crate) fn whole_name(&self) -> String {
+        let folder = self.folder.canonicalize().ok().filter(|_| self.snapshot.is_none());
+        folder.map_or_else(|| self.name.clone(), |folder| folder.to_string_lossy().into_owned())
+    }
+
     /// The path of a file that must exist.
     pub(crate) fn get(&self, name: &str) -> Result<PathBuf> {
         self.get_any(&[name])

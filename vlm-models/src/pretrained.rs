@@ -11,7 +11,7 @@ use vlm_fusion::TwoTowers;
 
 use crate::families::{ModelConfig, Tokenization, VisionConfig};
 use crate::weights::{self, Bindings, Checkpoint, KeyMap};
-use crate::{Error, ModelFiles, Result, image_settings};
+use crate::{Error, Identity, ModelFiles, Result, image_settings};
 
 /// The network of every CLIP and SigLIP model.
 pub type Network = TwoTowers<PatchEncoder, TextTransformer>;
@@ -35,6 +35,8 @@ pub struct Pretrained {
     images: Option<ImageProcessor>,
     texts: Option<TextProcessor>,
     precision: Precision,
+    name: String,
+    checkpoint: Checkpoint,
     bindings: Bindings,
     /// The config, tokenizer and preprocessing files; `None` if a tower was left out.
     companions: Option<Vec<PathBuf>>,
@@ -91,6 +93,8 @@ impl Pretrained {
             images,
             texts,
             precision: Precision::F32,
+            name: files.whole_name(),
+            checkpoint,
             bindings,
             companions: is_whole.then_some(companions),
         })
@@ -123,6 +127,17 @@ impl Pretrained {
     /// Prepares texts, if their tower is loaded.
     pub fn text_processor(&self) -> Option<&TextProcessor> {
         self.texts.as_ref()
+    }
+
+    /// What tells its pictures' vectors from another model's; `None` unless their tower is loaded. It reads that tower's weights again.
+    ///
+    /// # Errors
+    ///
+    /// If they can no longer be read.
+    pub fn identity(&self) -> Result<Option<Identity>> {
+        let Some((tower, processor)) = self.network.vision().zip(self.images.clone()) else { return Ok(None) };
+        let weights = weights::fingerprint(tower, &self.bindings, &self.checkpoint)?;
+        Ok(Some(Identity { name: self.name.clone(), weights, preprocessing: processor.into() }))
     }
 
     /// Writes the weights, config, tokenizer and preprocessing to a new or empty folder, in

@@ -1,7 +1,5 @@
-use std::f64::consts::PI;
-
 use burn::config::Config;
-use vlm_core::Error;
+use vlm_core::{Error, cosine_decay};
 
 /// The settings of a [`Trainer`](crate::Trainer).
 #[derive(Config, Debug)]
@@ -35,7 +33,7 @@ impl TrainConfig {
         self.learning_rate
             * match done.checked_sub(rising) {
                 None => (done + 1) as f64 / rising as f64,
-                Some(past) => (1.0 + (PI * (past as f64 / (self.steps - rising) as f64).min(1.0)).cos()) / 2.0,
+                Some(past) => cosine_decay(past, self.steps - rising),
             }
     }
 

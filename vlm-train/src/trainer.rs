@@ -1,7 +1,7 @@
 use burn::module::{ModuleVisitor, Param, ParamGroup};
-use burn::optim::{AdamWConfig, GradientsParams, ModuleOptimizer};
+use burn::optim::{GradientsParams, ModuleOptimizer};
 use burn::tensor::{Gradients, Tensor};
-use vlm_core::{Rng, Trainable, is_rounded, parameters};
+use vlm_core::{AdamW, Rng, Trainable, is_rounded, parameters};
 
 use crate::{Error, Report, Result, TrainConfig};
 
@@ -49,13 +49,9 @@ impl<'a, M: Trainable> Trainer<'a, M> {
             return Err(Error::NothingToTrain);
         }
         let vectors = parameters.iter().filter(|it| it.shape.len() == 1).map(|it| it.id).collect();
-        let adam = AdamWConfig::new().with_beta_1(config.betas[0]).with_beta_2(config.betas[1]).with_epsilon(1e-8);
-        let undecayed = adam.clone().with_weight_decay(0.0).build();
-        let optimizer = adam.with_weight_decay(config.weight_decay).init().with_group(
-            ParamGroup::from_ids(vectors),
-            undecayed,
-            None,
-        );
+        let adam = AdamW { betas: config.betas, epsilon: 1e-8, weight_decay: config.weight_decay };
+        let undecayed = AdamW { weight_decay: 0.0, ..adam };
+        let optimizer = ModuleOptimizer::from(adam).with_group(ParamGroup::from_ids(vectors), undecayed, None);
         Ok(Self { model, optimizer, rng: Rng::with_seed(config.seed), config, done: 0, on_step: Box::new(|_| ()) })
     }
 

@@ -2,8 +2,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use burn::tensor::Device;
+use vlm_core::Rng;
 use vlm_data::picture::find_images;
-use vlm_models::Pretrained;
+use vlm_models::{Identity, Pretrained};
 
 use crate::stream::{self, Images, Texts};
 use crate::workers::Workers;
@@ -86,7 +87,15 @@ impl Embedder {
         &self,
         images: impl IntoIterator<Item = impl Into<ImageSource<'a>>>,
     ) -> impl Iterator<Item = Result<Embedding>> {
-        let inputs = images.into_iter().map(|image| ((), Ok(image.into())));
+        self.embed_views(images.into_iter().map(|image| (image.into(), None)))
+    }
+
+    /// Augments each picture that comes with a generator.
+    pub(crate) fn embed_views<'a>(
+        &self,
+        views: impl Iterator<Item = (ImageSource<'a>, Option<Rng>)>,
+    ) -> impl Iterator<Item = Result<Embedding>> {
+        let inputs = views.map(|view| ((), Ok(view)));
         stream::embed(|| self.images(), &self.workers, &self.device, inputs).map(|((), result)| result)
     }
 
@@ -97,7 +106,7 @@ impl Embedder {
         paths: impl IntoIterator<Item = impl AsRef<Path>>,
     ) -> impl Iterator<Item = Result<(PathBuf, Embedding)>> {
         let inputs = find_images(paths).map(|found| match found {
-            Ok(path) => (path.clone(), Ok(path.into())),
+            Ok(path) => (path.clone(), Ok((path.into(), None))),
             Err(error) => (PathBuf::new(), Err(error.into())),
         });
         stream::embed(|| self.images(), &self.workers, &self.device, inputs).map(|(path, result)| Ok((path, result?)))
@@ -128,6 +137,10 @@ impl Embedder {
     /// As [`Pretrained::save`].
     pub fn save(&self, folder: impl AsRef<Path>) -> Result<()> {
         Ok(self.model.save(folder.as_ref())?)
+    }
+
+    pub(crate) fn identity(&self) -> Result<Identity> {
+        self.model.identity()?.ok_or(Error::MissingTower("pictures"))
     }
 
     pub(crate) fn images(&self) -> Result<Images<'_>> {

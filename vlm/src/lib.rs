@@ -11,7 +11,8 @@
 //! # Ok::<(), vlm::Error>(())
 //! ```
 //!
-//! [`Detector`] finds objects. To build and train a model of your own, see [`compose`], and [`check`] for its tests.
+//! [`few_shot`] learns a classifier from a few pictures, and [`Detector`] finds objects.
+//! To build and train a model of your own, see [`compose`], and [`check`] for its tests.
 
 pub mod bench;
 pub mod check;
@@ -22,6 +23,8 @@ mod embedder;
 mod embedding;
 mod error;
 pub mod eval;
+pub mod few_shot;
+mod host;
 mod options;
 mod stream;
 mod workers;

@@ -2,7 +2,7 @@
 
 use burn::tensor::{Device, Tensor};
 use rayon::prelude::*;
-use vlm_core::Visual;
+use vlm_core::{Rng, Visual};
 use vlm_data::picture::{ImageProcessor, Pixels};
 use vlm_data::text::{TextProcessor, TokenIds};
 use vlm_encoders::{PatchEncoder, TextTransformer};
@@ -46,15 +46,19 @@ pub(crate) trait Pipeline: Sync {
 pub(crate) struct Images<'a>(pub &'a ImageProcessor, pub &'a Tower<PatchEncoder>);
 
 impl Pipeline for Images<'_> {
-    type Input<'a> = ImageSource<'a>;
+    /// A picture, with the generator that augments it, if it is to be.
+    type Input<'a> = (ImageSource<'a>, Option<Rng>);
     type Prepared = Pixels;
 
     fn tokens(&self) -> usize {
         self.1.encoder().length()
     }
 
-    fn prepare(&self, input: ImageSource) -> Result<Pixels> {
-        Ok(self.0.prepare(&input)?)
+    fn prepare(&self, (source, rng): Self::Input<'_>) -> Result<Pixels> {
+        Ok(match rng {
+            None => self.0.prepare(&source),
+            Some(mut rng) => self.0.prepare_augmented(&source, &mut rng),
+        }?)
     }
 
     fn is_truncated(_: &Pixels) -> bool {

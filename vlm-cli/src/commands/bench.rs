@@ -45,7 +45,7 @@ impl Bench {
                 Case::Image => ("image", bench::Case::Image, Towers::Image),
                 Case::Text => ("text", bench::Case::Text, Towers::Text),
                 Case::Encoder => {
-                    let model = bench::Encoder::load(&self.common.model, self.common.options())?;
+                    let model = bench::Encoder::load(self.common.model(), self.common.options())?;
                     self.print(
                         "encoder",
                         model.precision(),

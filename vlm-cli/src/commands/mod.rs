@@ -1,3 +1,4 @@
+mod adapt;
 mod bench;
 mod classify;
 mod embed;
@@ -5,6 +6,7 @@ mod eval;
 
 use std::path::{Path, PathBuf};
 
+pub use adapt::Adapt;
 pub use bench::Bench;
 pub use classify::Classify;
 pub use embed::Embed;

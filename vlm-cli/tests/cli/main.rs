@@ -1,5 +1,6 @@
 //! The `vlm` binary, run as a user runs it.
 
+mod adapt;
 mod commands;
 mod common;
 #[cfg(feature = "hub")]

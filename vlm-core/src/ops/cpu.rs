@@ -8,7 +8,7 @@ use std::ops::Deref;
 use burn::backend::Flex;
 use burn::backend::flex::FlexTensor;
 use burn::tensor::{AllocationProperty, Bytes, DType, Device, Tensor, TensorData};
-use vlm_kernels::{self as kernels, Buffer, Format, Isa, PackedMatrix, Patches, Window};
+use vlm_kernels::{self as kernels, AdamStep, Buffer, Format, Isa, PackedMatrix, Patches, Window};
 
 use super::{Activation, Epilogue};
 use crate::{Mask, Precision, Trace, Visibility, Weight};
@@ -117,6 +117,16 @@ pub(super) fn attention(
         reach: reach.as_deref(),
     };
     Some(tensor(attention.run(Isa::best(), precision.format()), [batch, queries, width]))
+}
+
+pub(crate) fn adam<const D: usize>(
+    step: AdamStep,
+    state: [&Tensor<D>; 3],
+    gradient: &Tensor<D>,
+) -> Option<[Tensor<D>; 3]> {
+    let [values, means, squares] = state.map(Host::of);
+    let next = step.run(Isa::best(), [&values?, &means?, &squares?], &Host::of(gradient)?);
+    Some(next.map(|values| tensor(values, gradient.dims())))
 }
 
 /// A tensor's values in row-major order, copied only if they were strided.

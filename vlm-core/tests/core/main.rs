@@ -2,5 +2,6 @@
 
 mod block;
 mod common;
+mod optimizer;
 mod packing;
 mod tokens;

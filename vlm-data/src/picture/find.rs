@@ -20,21 +20,23 @@ const EXTENSIONS: &[&str] = &[
 /// with a picture's extension or content. Links are followed; hidden entries and `__MACOSX` are not.
 /// A path that cannot be read gives an error, and the search goes on.
 pub fn find_images<P: AsRef<Path>>(paths: impl IntoIterator<Item = P>) -> impl Iterator<Item = Result<PathBuf>> {
-    paths.into_iter().flat_map(|root| {
-        let walk = WalkDir::new(&root).follow_links(true).sort_by_file_name().into_iter();
-        walk.filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.path())).filter_map(move |entry| match entry {
-            Ok(entry) => is_picture(&entry).then(|| Ok(entry.into_path())),
-            Err(error) => {
-                let path = error.path().unwrap_or(root.as_ref()).to_owned();
-                let is_reported = error.depth() == 0 || !is_hidden(&path);
-                let cause = error.into_io_error().unwrap_or_else(|| io::Error::other("it links to a folder above it"));
-                is_reported.then_some(Err(Error::Read { path, cause }))
-            }
-        })
+    paths.into_iter().flat_map(|root| find_images_to_depth(root, usize::MAX))
+}
+
+pub(crate) fn find_images_to_depth(root: impl AsRef<Path>, depth: usize) -> impl Iterator<Item = Result<PathBuf>> {
+    let walk = WalkDir::new(&root).max_depth(depth).follow_links(true).sort_by_file_name().into_iter();
+    walk.filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.path())).filter_map(move |entry| match entry {
+        Ok(entry) => is_picture(&entry).then(|| Ok(entry.into_path())),
+        Err(error) => {
+            let path = error.path().unwrap_or(root.as_ref()).to_owned();
+            let is_reported = error.depth() == 0 || !is_hidden(&path);
+            let cause = error.into_io_error().unwrap_or_else(|| io::Error::other("it links to a folder above it"));
+            is_reported.then_some(Err(Error::Read { path, cause }))
+        }
     })
 }
 
-fn is_hidden(path: &Path) -> bool {
+pub(crate) fn is_hidden(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".") || name == "__MACOSX")
 }
 

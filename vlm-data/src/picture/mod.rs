@@ -1,5 +1,6 @@
 //! From files to the pixels that a model takes.
 
+mod augment;
 mod budget;
 mod decode;
 mod find;
@@ -11,6 +12,7 @@ mod source;
 
 pub use decode::{MAX_DECODED_BYTES, MAX_SIDE};
 pub use find::find_images;
+pub(crate) use find::{find_images_to_depth, is_hidden};
 pub use pixels::Pixels;
 pub use processor::{ImageProcessor, ImageProcessorConfig};
 pub use resize::{Filter, Resize, Size};

@@ -1,5 +1,8 @@
 use serde::{Deserialize, Serialize};
+use vlm_core::Rng;
 
+use super::augment::random_crop;
+use super::decode::Picture;
 use super::resize::resize_and_crop;
 use super::{Filter, ImageSource, Pixels, Resize, Size};
 use crate::Result;
@@ -100,17 +103,35 @@ impl ImageProcessor {
     ///
     /// If the picture is unreadable, incomplete, in an unknown format, or past a limit.
     pub fn prepare(&self, source: &ImageSource) -> Result<Pixels> {
+        Ok(self.scale(&source.open()?, false))
+    }
+
+    /// As [`prepare`](Self::prepare), for a random crop of at least half the picture, which is mirrored half the time.
+    ///
+    /// # Errors
+    ///
+    /// As [`prepare`](Self::prepare).
+    pub fn prepare_augmented(&self, source: &ImageSource, rng: &mut Rng) -> Result<Pixels> {
+        let mut picture = source.open()?;
+        let crop = random_crop(&picture, rng);
+        (picture.size, picture.pixels) = (crop.dimensions(), Box::new(crop.into_raw()));
+        Ok(self.scale(&picture, rng.bool()))
+    }
+
+    fn scale(&self, picture: &Picture, mirrored: bool) -> Pixels {
         let ImageProcessorConfig { resize, crop, filter, .. } = self.config;
-        let picture = source.open()?;
-        let image = resize_and_crop(&picture, resize, crop, filter);
+        let mut image = resize_and_crop(picture, resize, crop, filter);
+        if mirrored {
+            image::imageops::flip_horizontal_in_place(&mut image);
+        }
         let mut values = Vec::with_capacity(image.len());
         for (channel, levels) in self.levels.iter().enumerate() {
             values.extend(image.pixels().map(|pixel| levels[usize::from(pixel[channel])]));
         }
-        Ok(Pixels {
+        Pixels {
             values,
             size: Size { width: image.width(), height: image.height() },
             original_size: picture.upright_size(),
-        })
+        }
     }
 }

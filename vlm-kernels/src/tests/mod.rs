@@ -1,5 +1,6 @@
 //! Seeded property tests against f64 arithmetic, at odd sizes, on every instruction set and format.
 
+mod adam;
 mod attention;
 mod linear;
 mod norm;

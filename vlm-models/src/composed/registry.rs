@@ -187,7 +187,7 @@ impl Registry {
             });
         }
         if let Some(version) = config["vlm_format"].as_u64().filter(|&version| version > FORMAT) {
-            return Err(Error::later_format(&path, version));
+            return Err(vlm_data::Error::later_format(&path, version).into());
         }
         let description = Description::deserialize(config).map_err(Error::settings(&path))?;
         let task = self.task(&description, &mut Init::new(device, 0)).map_err(|cause| match cause.root() {

@@ -25,6 +25,12 @@ pub(crate) struct Checkpoint {
     pub(super) tensors: BTreeMap<String, Stored>,
 }
 
+impl std::fmt::Debug for Checkpoint {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.path.fmt(f)
+    }
+}
+
 impl Checkpoint {
     /// One of transformers' checkpoints, with today's names.
     pub fn open(files: &ModelFiles) -> Result<Self> {
@@ -100,7 +106,7 @@ fn list_safetensors(path: &Arc<Path>) -> Result<Vec<(String, Stored)>> {
     if let Some(version) =
         header.metadata().as_ref().and_then(|metadata| metadata.get(key)).filter(|&version| version != current)
     {
-        return Err(Error::later_format(path, version));
+        return Err(vlm_data::Error::later_format(path, version).into());
     }
     let data_start = size_of::<u64>() + header_length;
     let tensors = header.tensors().into_iter().map(|(name, info)| {

@@ -1,12 +1,14 @@
 //! Moving weights between checkpoint files and burn modules.
 
 mod checkpoint;
+mod fingerprint;
 mod key_map;
 mod load;
 mod save;
 mod stored;
 
 pub(crate) use checkpoint::Checkpoint;
+pub(crate) use fingerprint::fingerprint;
 pub(crate) use key_map::KeyMap;
 pub(crate) use load::{Bindings, load};
 pub(crate) use save::save;

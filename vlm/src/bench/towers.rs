@@ -40,7 +40,7 @@ impl Bench {
             Case::Image => {
                 let picture =
                     |index: usize| RgbImage::from_fn(64, 64, |x, y| Rgb([(4 * x) as u8, (x * y) as u8, index as u8]));
-                self.time(model, &model.images()?, |index| picture(index).into())
+                self.time(model, &model.images()?, |index| (picture(index).into(), None))
             }
             Case::Text => {
                 let texts = model.texts()?;

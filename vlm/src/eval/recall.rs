@@ -1,5 +1,6 @@
-use burn::tensor::{Device, Tensor, TensorData};
 use serde::Serialize;
+
+use crate::host;
 
 /// Queries scored at once, which bounds the score matrix's memory.
 const QUERY_CHUNK: usize = 512;
@@ -23,6 +24,7 @@ impl Recall {
     ///
     /// If there is no query or no gallery, or the vectors' widths differ.
     pub fn measure<V: AsRef<[f32]>>(queries: &[(usize, V)], gallery: &[(usize, V)]) -> Self {
+        let matrix = |items: &[(usize, V)]| host::matrix(items.iter().map(|(_, vector)| vector));
         let candidates = matrix(gallery).transpose();
         let mut ranks = Vec::with_capacity(queries.len());
         for chunk in queries.chunks(QUERY_CHUNK) {
@@ -42,9 +44,4 @@ impl Recall {
         let within = |top| 100.0 * ranks.iter().filter(|&&rank| rank < top).count() as f64 / queries.len() as f64;
         Self { r1: within(1), r5: within(5), r10: within(10) }
     }
-}
-
-fn matrix<V: AsRef<[f32]>>(items: &[(usize, V)]) -> Tensor<2> {
-    let rows: Vec<&[f32]> = items.iter().map(|(_, vector)| vector.as_ref()).collect();
-    Tensor::from_data(TensorData::new(rows.concat(), [rows.len(), rows[0].len()]), &Device::flex())
 }

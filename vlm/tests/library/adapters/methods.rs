@@ -1,45 +1,21 @@
 use vlm::adapters::*;
-use vlm::compose::{Device, Rng};
+use vlm::compose::Device;
 
-use super::{all_methods, matrix, mean, recalls};
+use super::{clusters, examples, logits, matrix, mean, recalls};
 use crate::common::assert_mentions;
 use crate::reference::{assert_close, values};
-
-type Classes = Vec<Vec<Vec<f32>>>;
-
-/// Vectors that share most of their direction, as a model's do, around a centre for each class.
-fn clusters(counts: &[usize], width: usize, seed: u64) -> Classes {
-    let noise = &mut Rng::with_seed(seed);
-    let class = |(class, &count): (usize, &usize)| {
-        let centre = std::iter::repeat_with({
-            let mut rng = Rng::with_seed(1000 + class as u64);
-            move || 0.5 + 0.6 * (rng.f32() - 0.5)
-        });
-        let centre: Vec<f32> = centre.take(width).collect();
-        (0..count).map(|_| centre.iter().map(|value| value + 0.6 * (noise.f32() - 0.5)).collect()).collect()
-    };
-    counts.iter().enumerate().map(class).collect()
-}
-
-fn examples(prompts: &Classes, pictures: &Classes, scale: f32) -> Examples {
-    Examples::new(prompts, pictures, scale, &Device::flex()).unwrap()
-}
-
-fn logits(method: &dyn Method, examples: &Examples, pictures: &[Vec<f32>]) -> Vec<f32> {
-    values(method.fit(examples).unwrap().logits(matrix(pictures)).unwrap())
-}
 
 #[test]
 fn every_method_fits_seven_unequal_classes_and_gives_the_same_adapter_again() {
     let (prompts, unseen) = (clusters(&[2; 7], 768, 0), clusters(&[10; 7], 768, 1));
     let examples = examples(&prompts, &clusters(&[1, 9, 2, 5, 3, 1, 4], 768, 2), 100.0);
-    for (name, method) in all_methods() {
+    for method in Preset::ALL {
         let adapter = method.fit(&examples).unwrap();
-        assert!(mean(&recalls(&adapter, &unseen)) > 95.0, "{name}");
+        assert!(mean(&recalls(&adapter, &unseen)) > 95.0, "{method}");
         assert_eq!(
             values(adapter.logits(matrix(&unseen[0])).unwrap()),
-            logits(&*method, &examples, &unseen[0]),
-            "{name}"
+            logits(method, &examples, &unseen[0]),
+            "{method}"
         );
         assert_mentions(adapter.logits(matrix(&[vec![1.0; 512]])), &["width 768, not 512"]);
     }
@@ -50,9 +26,9 @@ fn trained_methods_overcome_wrong_prompts_without_favouring_the_larger_class() {
     let mut prompts = clusters(&[1; 4], 128, 0).split_off(2);
     prompts.reverse();
     let (examples, unseen) = (examples(&prompts, &clusters(&[25, 5], 128, 1), 100.0), clusters(&[40; 2], 128, 2));
-    for (name, method) in all_methods().into_iter().filter(|(name, _)| !["zero-shot", "tip"].contains(name)) {
+    for method in Preset::ALL.iter().filter(|method| ![Preset::ZeroShot, Preset::Tip].contains(method)) {
         let recalls = recalls(&method.fit(&examples).unwrap(), &unseen);
-        assert!(recalls.iter().all(|&recall| recall >= 85.0), "{name}: {recalls:?}");
+        assert!(recalls.iter().all(|&recall| recall >= 85.0), "{method}: {recalls:?}");
     }
 }
 

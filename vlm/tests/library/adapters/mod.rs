@@ -1,23 +1,37 @@
 //! Few-shot methods.
 
-mod eurosat;
+mod accuracy;
 mod graph;
 mod methods;
+mod ridge;
 
 use vlm::adapters::*;
-use vlm::compose::{Device, Tensor};
+use vlm::compose::{Device, Rng, Tensor};
 
-fn all_methods() -> [(&'static str, Box<dyn Method>); 8] {
-    [
-        ("zero-shot", Box::new(ZeroShot)),
-        ("graph", Box::new(GraphAdapterConfig::new())),
-        ("task-res", Box::new(TaskResConfig::new())),
-        ("tip", Box::new(TipAdapterConfig::new())),
-        ("tip-trained", Box::new(TipAdapterConfig::trained())),
-        ("clip-adapter", Box::new(ClipAdapterConfig::new())),
-        ("gda", Box::new(GdaConfig::new())),
-        ("linear-probe", Box::new(LinearProbeConfig::new())),
-    ]
+use crate::reference::values;
+
+type Classes = Vec<Vec<Vec<f32>>>;
+
+/// Vectors that share most of their direction, as a model's do, around a centre for each class.
+fn clusters(counts: &[usize], width: usize, seed: u64) -> Classes {
+    let noise = &mut Rng::with_seed(seed);
+    let class = |(class, &count): (usize, &usize)| {
+        let centre = std::iter::repeat_with({
+            let mut rng = Rng::with_seed(1000 + class as u64);
+            move || 0.5 + 0.6 * (rng.f32() - 0.5)
+        });
+        let centre: Vec<f32> = centre.take(width).collect();
+        (0..count).map(|_| centre.iter().map(|value| value + 0.6 * (noise.f32() - 0.5)).collect()).collect()
+    };
+    counts.iter().enumerate().map(class).collect()
+}
+
+fn examples(prompts: &Classes, pictures: &Classes, scale: f32) -> Examples {
+    Examples::new(prompts, pictures, scale, &Device::flex()).unwrap()
+}
+
+fn logits(method: &dyn Method, examples: &Examples, pictures: &[Vec<f32>]) -> Vec<f32> {
+    values(method.fit(examples).unwrap().logits(matrix(pictures)).unwrap())
 }
 
 fn matrix(rows: &[Vec<f32>]) -> Tensor<2> {

@@ -1,14 +1,21 @@
+mod file;
+
+use burn::tensor::activation;
+use vlm_adapters::Adapter;
+
+use crate::host::matrix;
 use crate::{Embedder, Embedding, Error, Result};
 
 /// The prompt that suits everyday photos.
 pub const DEFAULT_PROMPT: &str = "a photo of a {}.";
 
-/// Chooses among labels with no training, by comparing a picture with a text for each.
+/// Chooses among labels for a picture: by their texts alone, from [`Embedder::classifier`], or as
+/// learned from a few pictures, from [`Embedder::adapt`].
 #[derive(Debug, Clone)]
 pub struct Classifier {
-    labels: Vec<String>,
-    prompts: Vec<Embedding>,
-    scale: f32,
+    pub(crate) labels: Vec<String>,
+    pub(crate) adapter: Adapter,
+    pub(crate) model: Embedder,
 }
 
 /// A label, and how likely it is.
@@ -16,7 +23,7 @@ pub struct Classifier {
 pub struct Prediction<'a> {
     /// The label as it was given.
     pub label: &'a str,
-    /// Its probability, given that one of the labels is right.
+    /// Its share of a softmax over the labels, which assumes that one of them is right.
     pub score: f32,
 }
 
@@ -34,11 +41,7 @@ impl Embedder {
         if labels.is_empty() || labels.iter().any(|label| label.trim().is_empty()) {
             return Err(Error::Argument("give at least one label, and no blank one".into()));
         }
-        if !prompt.contains("{}") {
-            return Err(Error::Argument(format!(
-                "the prompt {prompt:?} has no place for the label; mark it with {{}}"
-            )));
-        }
+        check_prompt(prompt)?;
         let prompts =
             self.embed_texts(labels.iter().map(|label| prompt.replace("{}", label))).collect::<Result<Vec<_>>>()?;
         for (index, prompt) in prompts.iter().enumerate() {
@@ -49,21 +52,48 @@ impl Embedder {
                 )));
             }
         }
-        Ok(Classifier { labels, prompts, scale })
+        Ok(Classifier { labels, adapter: Adapter::cosine(matrix(&prompts), scale), model: self.clone() })
     }
 }
 
 impl Classifier {
-    /// Every label, the likeliest first, for a picture that the same model embedded.
+    /// What it chooses among.
+    pub fn labels(&self) -> &[String] {
+        &self.labels
+    }
+
+    /// The model whose vectors it takes.
+    pub fn model(&self) -> &Embedder {
+        &self.model
+    }
+
+    /// Every label, the likeliest first, for a picture that its [`model`](Self::model) embedded.
+    ///
+    /// # Panics
+    ///
+    /// If the vector has another width, which means that it comes from another model.
     pub fn rank(&self, image: &Embedding) -> Vec<Prediction<'_>> {
-        let hits = image.rank(&self.prompts);
-        let weight = |score: f32| (self.scale * (score - hits[0].score)).exp();
-        let total: f32 = hits.iter().map(|hit| weight(hit.score)).sum();
-        hits.iter().map(|hit| Prediction { label: &self.labels[hit.index], score: weight(hit.score) / total }).collect()
+        let logits = self.adapter.logits(matrix([image.to_raw()])).expect("the vector is from the classifier's model");
+        let scores = activation::softmax(logits, 1).into_data();
+        let mut ranked: Vec<_> =
+            self.labels.iter().zip(scores.iter()).map(|(label, score)| Prediction { label, score }).collect();
+        ranked.sort_by(|a, b| b.score.total_cmp(&a.score));
+        ranked
     }
 
     /// The likeliest label.
+    ///
+    /// # Panics
+    ///
+    /// As [`rank`](Self::rank).
     pub fn classify(&self, image: &Embedding) -> Prediction<'_> {
         self.rank(image)[0]
     }
+}
+
+pub(crate) fn check_prompt(prompt: &str) -> Result<()> {
+    if prompt.contains("{}") {
+        return Ok(());
+    }
+    Err(Error::Argument(format!("the prompt {prompt:?} has no place for the label; mark it with {{}}")))
 }
