@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum};
-use vlm::{Embedder, LoadOptions, Towers};
+use vlm::{DeviceChoice, Embedder, LoadOptions, Towers};
 
 use crate::progress;
 
@@ -13,10 +13,10 @@ pub struct Common {
     /// A folder, or a name on the Hugging Face Hub; NAME@REVISION pins a branch, tag or commit [default: google/siglip-base-patch16-224]
     #[arg(long, value_name = "NAME|DIR")]
     pub model: Option<PathBuf>,
-    /// Where the model runs
+    /// Where the model runs: auto, cpu, ndarray, wgpu[:N] or cuda[:N]; see `vlm devices`
     #[arg(long, default_value = "auto")]
-    device: Device,
-    /// The numbers that products multiply; auto is bf16 where the CPU has it, and f32 elsewhere
+    device: DeviceChoice,
+    /// The numbers that products multiply; auto is half precision where the device has it, and f32 elsewhere
     #[arg(long, default_value = "auto")]
     precision: Precision,
     /// The most threads that work at once [default: one for each core]
@@ -28,16 +28,11 @@ pub struct Common {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Device {
-    Auto,
-    Cpu,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
 enum Precision {
     Auto,
     F32,
     Bf16,
+    F16,
 }
 
 impl Common {
@@ -54,14 +49,13 @@ impl Common {
             Precision::Auto => vlm::Precision::Auto,
             Precision::F32 => vlm::Precision::F32,
             Precision::Bf16 => vlm::Precision::Bf16,
+            Precision::F16 => vlm::Precision::F16,
         };
-        Embedder::options().precision(precision).threads(self.threads.unwrap_or(0)).on_download(progress::downloads())
-    }
-
-    pub fn device_name(&self) -> &'static str {
-        match self.device {
-            Device::Auto | Device::Cpu => "cpu",
-        }
+        Embedder::options()
+            .device(self.device)
+            .precision(precision)
+            .threads(self.threads.unwrap_or(0))
+            .on_download(progress::downloads())
     }
 }
 

@@ -20,6 +20,7 @@ enum Command {
     #[command(subcommand)]
     Eval(commands::Eval),
     Bench(commands::Bench),
+    Devices(commands::Devices),
 }
 
 fn main() -> ExitCode {
@@ -30,6 +31,7 @@ fn main() -> ExitCode {
         Command::Adapt(command) => command.run(out),
         Command::Eval(command) => command.run(out),
         Command::Bench(command) => command.run(out),
+        Command::Devices(command) => command.run(out),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

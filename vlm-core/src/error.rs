@@ -22,6 +22,9 @@ pub enum Error {
     /// Parts cannot work together. The message gives the reason and a remedy.
     #[error("{0}")]
     Refused(String),
+    /// A device is unknown, absent, or not in this build.
+    #[error("{0}")]
+    Device(String),
     /// One part of a composed model failed.
     #[error("{part}: {cause}")]
     Part {

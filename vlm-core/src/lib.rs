@@ -1,6 +1,7 @@
 //! What the `vlm` crates share: batches, token sequences and their masks, the traits of a model's
 //! parts, the few operations that every layer calls, and the one transformer block.
 
+mod device;
 mod error;
 mod init;
 mod input;
@@ -18,6 +19,7 @@ mod tokens;
 mod trace;
 mod weight;
 
+pub use device::{DeviceChoice, DeviceInfo, Hardware, devices, host};
 pub use error::{Error, Result};
 pub use fastrand::Rng;
 pub use init::Init;

@@ -1,36 +1,58 @@
 use std::fmt;
 
-use burn::tensor::Device;
+use burn::tensor::{DType, Device};
 use vlm_kernels::{Format, Isa};
 
+use crate::Hardware;
 use crate::ops::cpu;
 
 /// The numbers that products multiply. Sums, norms and everything between layers stay f32.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Precision {
-    /// bf16 where the hardware has instructions for it, and f32 elsewhere. Convolutions stay f32.
+    /// bf16 where the hardware has it, f16 on a GPU that has only that, and f32 elsewhere. Convolutions stay f32.
     #[default]
     Auto,
     /// The reference's own numbers.
     F32,
     /// Twice as fast, in half the memory. A CPU without the instructions emulates them, more slowly than f32.
     Bf16,
+    /// For GPUs. It has three more bits than bf16, and overflows at 65,504.
+    F16,
 }
 
 impl Precision {
     /// The precision that is used on `device`; never [`Auto`](Self::Auto).
     ///
-    /// Only the CPU kernels have bf16, so any other device, and one that tracks gradients, uses f32.
+    /// It is f32 where the device lacks the one that is asked for, or tracks gradients.
     pub fn resolve(self, device: &Device) -> Self {
-        if cpu::runs_on(device) { self.format().into() } else { Self::F32 }
+        if cpu::runs_on(device) { self.format().into() } else { self.half_on(device).unwrap_or(Self::F32) }
     }
 
+    /// The half precision that it comes to on a GPU, if any.
+    pub(crate) fn half_on(self, device: &Device) -> Option<Self> {
+        let is_wanted = |half: &Self| self == Self::Auto || self == *half;
+        let is_offered = |half: &Self| {
+            !device.is_autodiff() && Hardware::of(device) != Hardware::Cpu && device.supports_dtype(half.dtype())
+        };
+        [Self::Bf16, Self::F16].into_iter().filter(is_wanted).find(is_offered)
+    }
+
+    /// For the CPU kernels.
     pub(crate) fn format(self) -> Format {
         match self {
             Self::Auto if Isa::best().has_bf16() => Format::Bf16,
-            Self::Auto | Self::F32 => Format::F32,
+            Self::Auto | Self::F32 | Self::F16 => Format::F32,
             Self::Bf16 => Format::Bf16,
+        }
+    }
+
+    /// For any other device.
+    pub(crate) fn dtype(self) -> DType {
+        match self {
+            Self::Auto | Self::F32 => DType::F32,
+            Self::Bf16 => DType::BF16,
+            Self::F16 => DType::F16,
         }
     }
 }
@@ -50,6 +72,7 @@ impl fmt::Display for Precision {
             Self::Auto => "auto",
             Self::F32 => "f32",
             Self::Bf16 => "bf16",
+            Self::F16 => "f16",
         })
     }
 }

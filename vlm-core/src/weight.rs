@@ -9,13 +9,13 @@ use vlm_kernels::PackedMatrix;
 
 use crate::layers::Convolution;
 use crate::ops::cpu;
-use crate::{Init, Precision};
+use crate::{Init, Precision, host};
 
-/// Prepares `module` for inference: each [`Weight`] on the CPU is laid out for the kernels, and
-/// its plain copy is dropped. Adapters such as LoRA are merged first.
+/// Prepares `module` for inference: each [`Weight`] is laid out for the CPU kernels or narrowed
+/// for a GPU's, and its plain copy is dropped. Adapters such as LoRA are merged first.
 ///
 /// Do this last. Anything that maps over the parameters, such as loading or freezing, unpacks them
-/// again, so a packed copy never outlives a change to its weight. bf16 loses the low bits for good:
+/// again, so a packed copy never outlives a change to its weight. Half precision loses the low bits for good:
 /// such a module shows its rounded weights to visitors, and panics if it is made trainable.
 pub fn pack<M: Module>(module: M, precision: Precision) -> M {
     // A mapper sees only parameters, and cannot replace the `Weight` around one. A mark that
@@ -80,7 +80,38 @@ pub struct Weight {
 #[derive(Debug, Clone)]
 enum State {
     Plain(Param<Tensor<2>>),
-    Packed { id: ParamId, is_trainable: bool, matrix: Arc<PackedMatrix> },
+    Packed { id: ParamId, is_trainable: bool, matrix: Packed },
+}
+
+#[derive(Debug, Clone)]
+enum Packed {
+    Cpu(Arc<PackedMatrix>),
+    Half(Box<Tensor<2>>, Precision),
+}
+
+impl Packed {
+    fn new(matrix: Tensor<2>, precision: Precision) -> Option<Self> {
+        match precision.half_on(&matrix.device()) {
+            Some(half) => Some(Self::Half(matrix.cast(half.dtype()).into(), half)),
+            None => cpu::pack(&matrix, precision.format()).map(|matrix| Self::Cpu(matrix.into())),
+        }
+    }
+
+    fn precision(&self) -> Precision {
+        match self {
+            Self::Cpu(matrix) => matrix.format().into(),
+            Self::Half(_, precision) => *precision,
+        }
+    }
+
+    fn unpack(self, id: ParamId) -> Param<Tensor<2>> {
+        match self {
+            Self::Cpu(matrix) => {
+                Init::deferred(id, matrix.dims(), &host(), move || TensorData::new(matrix.unpack(), matrix.dims()))
+            }
+            Self::Half(matrix, _) => Init::deferred(id, matrix.dims(), &matrix.device(), move || matrix.into_data()),
+        }
+    }
 }
 
 impl From<Param<Tensor<2>>> for Weight {
@@ -97,25 +128,37 @@ impl Weight {
 
     /// The precision of products with it.
     pub fn precision(&self) -> Precision {
-        self.packed().map_or(Precision::F32, |matrix| matrix.format().into())
+        match &self.state {
+            State::Plain(_) => Precision::F32,
+            State::Packed { matrix, .. } => matrix.precision(),
+        }
     }
 
     pub(crate) fn packed(&self) -> Option<&PackedMatrix> {
         match &self.state {
-            State::Plain(_) => None,
-            State::Packed { matrix, .. } => Some(matrix),
+            State::Packed { matrix: Packed::Cpu(matrix), .. } => Some(matrix),
+            _ => None,
+        }
+    }
+
+    /// Calls `product(x, matrix)`, in half precision if the matrix is kept so. The result has the numbers that `x` has.
+    pub(crate) fn multiply<const D: usize>(
+        &self,
+        x: Tensor<D>,
+        product: impl FnOnce(Tensor<D>, Tensor<2>) -> Tensor<D>,
+    ) -> Tensor<D> {
+        match (&self.state, x.dtype()) {
+            (State::Packed { matrix: Packed::Half(matrix, _), .. }, own) => {
+                product(x.cast(matrix.dtype()), *matrix.clone()).cast(own)
+            }
+            _ => product(x, self.val()),
         }
     }
 
     fn param(&self) -> Param<Tensor<2>> {
         match self.state.clone() {
             State::Plain(param) => param,
-            State::Packed { id, is_trainable, matrix } => {
-                Init::deferred(id, matrix.dims(), &Device::flex(), move || {
-                    TensorData::new(matrix.unpack(), matrix.dims())
-                })
-                .set_require_grad(is_trainable)
-            }
+            State::Packed { id, is_trainable, matrix } => matrix.unpack(id).set_require_grad(is_trainable),
         }
     }
 
@@ -130,7 +173,10 @@ impl Weight {
     }
 
     fn assert_exact(&self) {
-        assert!(!self.is_rounded, "weights that were rounded to bf16 cannot be trained; load the model in f32");
+        assert!(
+            !self.is_rounded,
+            "weights that were rounded to half precision cannot be trained; load the model in f32"
+        );
     }
 }
 
@@ -138,17 +184,21 @@ impl Module for Weight {
     fn materialize(self) -> Self {
         let State::Plain(param) = &self.state else { return self };
         let mark = param.reparameterization::<PackMark>();
-        let Some(matrix) = mark.and_then(|mark| cpu::pack(&param.base(), mark.precision.format())) else {
+        let Some(matrix) = mark.and_then(|mark| Packed::new(param.base(), mark.precision)) else {
             return self.change(Module::materialize);
         };
         // Outside autodiff, burn shows whether a parameter is frozen only by turning autodiff on.
         let is_trainable = param.clone().train().base().is_require_grad();
-        let is_rounded = self.is_rounded || Precision::from(matrix.format()) != Precision::F32;
-        Self { state: State::Packed { id: param.id, is_trainable, matrix: matrix.into() }, is_rounded }
+        let is_rounded = self.is_rounded || matrix.precision() != Precision::F32;
+        Self { state: State::Packed { id: param.id, is_trainable, matrix }, is_rounded }
     }
 
     fn valid(&self) -> Self {
-        if self.packed().is_some() { self.clone() } else { self.clone().change(|param| param.valid()) }
+        if matches!(self.state, State::Packed { .. }) {
+            self.clone()
+        } else {
+            self.clone().change(|param| param.valid())
+        }
     }
 
     fn train(self) -> Self {

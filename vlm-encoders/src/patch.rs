@@ -86,6 +86,11 @@ impl PatchEncoder {
         self.positions.lazy_shape()[0]
     }
 
+    /// The side, in pixels, of such a picture.
+    pub fn image_size(&self) -> usize {
+        self.config.image_size
+    }
+
     /// Each patch's pixels, and the grid's rows and columns.
     fn cut(&self, input: &Visual) -> Result<(Tensor<3>, [usize; 2])> {
         let patch = self.config.patch_size;

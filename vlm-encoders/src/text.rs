@@ -56,6 +56,14 @@ pub struct TextTransformer {
 }
 
 impl TextTransformer {
+    /// The name of the word table's field. A mapper may put that table on another device than the rest.
+    pub const WORDS: &str = "words";
+
+    /// The most tokens in a text.
+    pub fn max_length(&self) -> usize {
+        self.config.max_length
+    }
+
     /// This encoder cut to `depth` blocks, and the blocks above, with which a fusion can continue it.
     ///
     /// # Errors
@@ -67,14 +75,19 @@ impl TextTransformer {
         Ok((Self { transformer: lower, config, ..self }, upper))
     }
 
+    fn beside_the_rest<const D: usize>(&self, words: Tensor<D>) -> Tensor<D> {
+        let device = self.positions.lazy_device();
+        if words.device() == device { words } else { words.to_device(&device) }
+    }
+
     fn embed(&self, text: &Text) -> Result<Tokens> {
         let ([_, length], max_length) = (text.dims(), self.config.max_length);
         if length > max_length {
             return Err(Error::Shape(format!("a text has {length} tokens, and the most is {max_length}; shorten it")));
         }
         let (words, positions) = (self.words.val(), self.positions.val().narrow(0, 0, length));
-        let device = words.device();
-        let mut x = module::embedding(words, text.ids(self.config.vocabulary, &device)?) + positions.unsqueeze();
+        let (device, ids) = (positions.device(), text.ids(self.config.vocabulary, &words.device())?);
+        let mut x = self.beside_the_rest(module::embedding(words, ids)) + positions.unsqueeze();
         if let Some(table) = self.segments.as_ref().map(Param::val) {
             x = x + match text.segments(table.dims()[0], &device)? {
                 Some(segments) => module::embedding(table, segments),
@@ -96,7 +109,7 @@ impl TextEncoder for TextTransformer {
     }
 
     fn token_embeddings(&self) -> Tensor<2> {
-        self.words.val()
+        self.beside_the_rest(self.words.val())
     }
 
     fn encode(&self, text: &Text) -> Result<Tokens> {

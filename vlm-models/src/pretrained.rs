@@ -1,32 +1,16 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use burn::module::Module;
 use burn::tensor::Device;
-use vlm_core::{Init, Precision};
+use vlm_core::Precision;
 use vlm_data::picture::ImageProcessor;
 use vlm_data::text::TextProcessor;
 use vlm_encoders::{PatchEncoder, TextTransformer};
-use vlm_fusion::TwoTowers;
 
 use crate::families::{ModelConfig, Tokenization, VisionConfig};
-use crate::weights::{self, Bindings, Checkpoint, KeyMap};
+use crate::network::{self, Network, Towers};
+use crate::weights::{self, Bindings, Checkpoint};
 use crate::{Error, Identity, ModelFiles, Result, image_settings};
-
-/// The network of every CLIP and SigLIP model.
-pub type Network = TwoTowers<PatchEncoder, TextTransformer>;
-
-/// Which towers to load. One alone takes less time and memory, and needs none of the other's files.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Towers {
-    /// Those that the checkpoint has.
-    #[default]
-    All,
-    /// The one for pictures.
-    Image,
-    /// The one for texts.
-    Text,
-}
 
 /// A dual encoder with its weights, and the preprocessing that it was trained with.
 #[derive(Debug)]
@@ -35,6 +19,7 @@ pub struct Pretrained {
     images: Option<ImageProcessor>,
     texts: Option<TextProcessor>,
     precision: Precision,
+    device: Device,
     name: String,
     checkpoint: Checkpoint,
     bindings: Bindings,
@@ -54,16 +39,9 @@ impl Pretrained {
     /// chosen tower, or its tensors are not exactly those that its config describes.
     pub fn load(files: &ModelFiles, towers: Towers, device: &Device) -> Result<Self> {
         let mut config = ModelConfig::read(files.get("config.json")?)?;
-        let (wants_images, wants_texts) = (towers != Towers::Text, towers != Towers::Image);
-        let vision = config.vision.as_ref().filter(|_| wants_images);
-        let text = config.text.as_ref().filter(|_| wants_texts);
-        if vision.is_none() && text.is_none() {
-            let tower = if wants_images { "pictures" } else { "texts" };
-            return Err(Error::content(
-                &config.path,
-                format!("the model has no tower for {tower}; choose one that has both"),
-            ));
-        }
+        config.check_has(towers)?;
+        let vision = config.vision.as_ref().filter(|_| towers != Towers::Text);
+        let text = config.text.as_ref().filter(|_| towers != Towers::Image);
 
         // The small files come first, so that a fault in them shows before the weights are downloaded.
         let mut companions = vec![config.path.clone()];
@@ -84,8 +62,9 @@ impl Pretrained {
 
         let checkpoint = Checkpoint::open(files)?;
         let mut keys = config.fit_to(&checkpoint);
-        let is_whole = leave_out_other_tower(towers, &mut config, &mut keys);
-        let network = assemble(&config, device).map_err(Error::settings(&config.path))?;
+        let unused = config.keep_only(towers);
+        keys.ignored.extend(unused);
+        let network = network::assemble(&config, device).map_err(Error::settings(&config.path))?;
         let (network, bindings) = weights::load(network, &checkpoint, &keys)?;
         files.remember();
         Ok(Self {
@@ -93,20 +72,21 @@ impl Pretrained {
             images,
             texts,
             precision: Precision::F32,
+            device: device.clone(),
             name: files.whole_name(),
             checkpoint,
             bindings,
-            companions: is_whole.then_some(companions),
+            companions: unused.is_empty().then_some(companions),
         })
     }
 
     /// Prepares the network for fast inference; see [`vlm_core::pack`].
     #[must_use]
     pub fn pack(self, precision: Precision) -> Self {
-        let precision = self.network.devices().first().map_or(precision, |device| precision.resolve(device));
+        let precision = precision.resolve(&self.device);
         // Weights that were rounded once stay rounded.
         let precision = if self.precision == Precision::F32 { precision } else { self.precision };
-        Self { network: vlm_core::pack(self.network, precision), precision, ..self }
+        Self { network: network::pack(self.network, precision, &self.device), precision, ..self }
     }
 
     /// The precision of the network's products.
@@ -145,7 +125,7 @@ impl Pretrained {
     ///
     /// # Errors
     ///
-    /// If a tower was left out, the weights were rounded to bf16, the folder holds something, or a write fails.
+    /// If a tower was left out, the weights were rounded, the folder holds something, or a write fails.
     pub fn save(&self, folder: &Path) -> Result<()> {
         let left_out = || Error::Save("a tower was left out; load it with `Towers::All`".into());
         let companions = self.companions.as_ref().ok_or_else(left_out)?.iter().map(|path| {
@@ -171,22 +151,4 @@ fn check_picture_size(processor: &ImageProcessor, config: &VisionConfig) -> Resu
         return Ok(());
     }
     Err(format!("it gives pictures of {size}, but config.json has an `image_size` of {image_size}"))
-}
-
-/// Drops the tower that is not wanted, and lets its tensors go unused. Gives whether there was none to drop.
-fn leave_out_other_tower(towers: Towers, config: &mut ModelConfig, keys: &mut KeyMap) -> bool {
-    let unused = match towers {
-        Towers::Image if config.text.take().is_some() => ["text_model.", "text_projection.", "logit_"],
-        Towers::Text if config.vision.take().is_some() => ["vision_model.", "visual_projection.", "logit_"],
-        _ => return true,
-    };
-    keys.ignored.extend(unused);
-    false
-}
-
-fn assemble(config: &ModelConfig, device: &Device) -> vlm_core::Result<Network> {
-    let (family, init) = (config.family, &mut Init::new(device, 0));
-    let vision = config.vision.as_ref().map(|vision| family.vision_tower(vision, init)).transpose()?;
-    let text = config.text.as_ref().map(|text| family.text_tower(text, init)).transpose()?;
-    TwoTowers::new(vision, text, family.similarity(init))
 }

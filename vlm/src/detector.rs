@@ -1,14 +1,14 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use burn::tensor::{Device, activation};
+use burn::tensor::activation;
 use vlm_core::{ClassScores, Visual};
 use vlm_data::Regions;
 use vlm_data::picture::{Pixels, Size};
 use vlm_encoders::Detr;
 use vlm_models::DetectorProcessor;
 
-use crate::workers::Workers;
+use crate::engine::Engine;
 use crate::{ImageSource, LoadOptions, Result};
 
 /// A pretrained DETR, which finds objects in a photo and describes each as a region.
@@ -17,8 +17,7 @@ use crate::{ImageSource, LoadOptions, Result};
 #[derive(Debug, Clone)]
 pub struct Detector {
     model: Arc<(Detr, DetectorProcessor)>,
-    workers: Arc<Workers>,
-    device: Device,
+    engine: Arc<Engine>,
     threshold: f32,
 }
 
@@ -62,8 +61,8 @@ impl Detector {
         LoadOptions::default().load_detector(model)
     }
 
-    pub(crate) fn new(model: (Detr, DetectorProcessor), workers: Workers, device: Device) -> Self {
-        Self { model: model.into(), workers: workers.into(), device, threshold: 0.5 }
+    pub(crate) fn new(model: (Detr, DetectorProcessor), engine: Engine) -> Self {
+        Self { model: model.into(), engine: engine.into(), threshold: 0.5 }
     }
 
     /// Keeps objects whose score is above `threshold`; 0.5 unless set. With 0, every query gives one.
@@ -84,11 +83,11 @@ impl Detector {
     /// If the picture cannot be read.
     pub fn detect<'a>(&self, image: impl Into<ImageSource<'a>>) -> Result<Detections> {
         let image = image.into();
-        self.workers.run(|| self.look_at(&self.model.1.images.prepare(&image)?))
+        self.engine.run(|| self.look_at(&self.model.1.images.prepare(&image)?))
     }
 
     fn look_at(&self, pixels: &Pixels) -> Result<Detections> {
-        let proposals = self.model.0.forward(&Visual::Pixels(Pixels::stack([pixels], &self.device)?))?;
+        let proposals = self.model.0.forward(&Visual::Pixels(Pixels::stack([pixels], &self.engine.device)?))?;
         let (size, [_, _, feature_width], labels) = (pixels.original_size(), proposals.features.dims(), self.labels());
         let [features, distributions, boxes] =
             [proposals.features, activation::softmax(proposals.logits, 2), proposals.boxes]

@@ -3,11 +3,13 @@ use std::sync::Arc;
 
 use burn::tensor::Device;
 use vlm_core::Rng;
-use vlm_data::picture::find_images;
+use vlm_data::picture::{ImageProcessor, find_images};
+use vlm_data::text::TextProcessor;
+use vlm_encoders::{PatchEncoder, TextTransformer};
+use vlm_fusion::Tower;
 use vlm_models::{Identity, Pretrained};
 
-use crate::stream::{self, Images, Texts};
-use crate::workers::Workers;
+use crate::engine::Engine;
 use crate::{Embedding, Error, ImageSource, LoadOptions, Precision, Result};
 
 /// A pretrained model that puts pictures and texts in one space.
@@ -17,8 +19,7 @@ use crate::{Embedding, Error, ImageSource, LoadOptions, Precision, Result};
 #[derive(Clone)]
 pub struct Embedder {
     model: Arc<Pretrained>,
-    pub(crate) workers: Arc<Workers>,
-    pub(crate) device: Device,
+    pub(crate) engine: Arc<Engine>,
 }
 
 impl Embedder {
@@ -40,8 +41,8 @@ impl Embedder {
         LoadOptions::default()
     }
 
-    pub(crate) fn new(model: Pretrained, workers: Workers, device: Device) -> Self {
-        Self { model: Arc::new(model), workers: Arc::new(workers), device }
+    pub(crate) fn new(model: Pretrained, engine: Engine) -> Self {
+        Self { model: Arc::new(model), engine: Arc::new(engine) }
     }
 
     /// The number of values in a vector.
@@ -62,7 +63,12 @@ impl Embedder {
 
     /// The number of threads that do the model's work.
     pub fn threads(&self) -> usize {
-        self.workers.threads()
+        self.engine.workers.threads()
+    }
+
+    /// Where it runs.
+    pub fn device(&self) -> &Device {
+        &self.engine.device
     }
 
     /// The burn module and its preprocessing, for those who work with tensors.
@@ -87,16 +93,21 @@ impl Embedder {
         &self,
         images: impl IntoIterator<Item = impl Into<ImageSource<'a>>>,
     ) -> impl Iterator<Item = Result<Embedding>> {
-        self.embed_views(images.into_iter().map(|image| (image.into(), None)))
+        self.embed_views(images.into_iter().map(|image| ((), Ok((image.into(), None))))).map(|((), result)| result)
     }
 
     /// Augments each picture that comes with a generator.
-    pub(crate) fn embed_views<'a>(
+    pub(crate) fn embed_views<'a, Tag>(
         &self,
-        views: impl Iterator<Item = (ImageSource<'a>, Option<Rng>)>,
-    ) -> impl Iterator<Item = Result<Embedding>> {
-        let inputs = views.map(|view| ((), Ok(view)));
-        stream::embed(|| self.images(), &self.workers, &self.device, inputs).map(|((), result)| result)
+        views: impl Iterator<Item = (Tag, Result<(ImageSource<'a>, Option<Rng>)>)>,
+    ) -> impl Iterator<Item = (Tag, Result<Embedding>)> {
+        let parts = self.images().map(|(tower, processor)| {
+            (tower, |(source, rng): (ImageSource, Option<Rng>)| match rng {
+                None => Ok(processor.prepare(&source)?),
+                Some(mut rng) => Ok(processor.prepare_augmented(&source, &mut rng)?),
+            })
+        });
+        self.engine.embed(parts, views)
     }
 
     /// As [`embed_images`](Self::embed_images), for the pictures that [`find_images`] finds among
@@ -109,7 +120,7 @@ impl Embedder {
             Ok(path) => (path.clone(), Ok((path.into(), None))),
             Err(error) => (PathBuf::new(), Err(error.into())),
         });
-        stream::embed(|| self.images(), &self.workers, &self.device, inputs).map(|(path, result)| Ok((path, result?)))
+        self.embed_views(inputs).map(|(path, result)| Ok((path, result?)))
     }
 
     /// Embeds a text. If it is too long for the model, its start is used; see [`Embedding::is_truncated`].
@@ -127,7 +138,8 @@ impl Embedder {
         texts: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> impl Iterator<Item = Result<Embedding>> {
         let inputs = texts.into_iter().map(|text| ((), Ok(text.as_ref().to_owned())));
-        stream::embed(|| self.texts(), &self.workers, &self.device, inputs).map(|((), result)| result)
+        let parts = self.texts().map(|(tower, processor)| (tower, |text: String| Ok(processor.prepare(&text)?)));
+        self.engine.embed(parts, inputs).map(|((), result)| result)
     }
 
     /// Writes the model to a new folder that both this library and transformers can load.
@@ -143,14 +155,17 @@ impl Embedder {
         self.model.identity()?.ok_or(Error::MissingTower("pictures"))
     }
 
-    pub(crate) fn images(&self) -> Result<Images<'_>> {
-        let parts = self.model.image_processor().zip(self.model.network().vision());
-        parts.map(|(processor, tower)| Images(processor, tower)).ok_or(Error::MissingTower("pictures"))
+    pub(crate) fn images(&self) -> Result<(&Tower<PatchEncoder>, &ImageProcessor), &'static str> {
+        self.model.network().vision().zip(self.model.image_processor()).ok_or("pictures")
     }
 
-    pub(crate) fn texts(&self) -> Result<Texts<'_>> {
-        let parts = self.model.text_processor().zip(self.model.network().text());
-        parts.map(|(processor, tower)| Texts(processor, tower)).ok_or(Error::MissingTower("texts"))
+    pub(crate) fn texts(&self) -> Result<(&Tower<TextTransformer>, &TextProcessor), &'static str> {
+        self.model.network().text().zip(self.model.text_processor()).ok_or("texts")
+    }
+
+    /// [`scale`](Self::scale), for work that needs both towers.
+    pub(crate) fn require_both(&self) -> Result<f32> {
+        self.scale().ok_or(Error::MissingTower(self.images().err().unwrap_or("texts")))
     }
 }
 

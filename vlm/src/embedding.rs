@@ -1,5 +1,7 @@
 use std::ops::Deref;
 
+use burn::tensor::{Tensor, TensorData};
+
 /// A picture's or a text's vector, of length 1. It derefs to `[f32]`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Embedding {
@@ -69,4 +71,11 @@ impl From<Embedding> for Vec<f32> {
     fn from(embedding: Embedding) -> Self {
         embedding.vector
     }
+}
+
+/// Vectors of one width as a tensor on the CPU. Work on finished vectors is too small to gain from a GPU.
+pub(crate) fn matrix(rows: impl IntoIterator<Item = impl AsRef<[f32]>>) -> Tensor<2> {
+    let rows: Vec<_> = rows.into_iter().collect();
+    let rows: Vec<&[f32]> = rows.iter().map(AsRef::as_ref).collect();
+    Tensor::from_data(TensorData::new(rows.concat(), [rows.len(), rows[0].len()]), &vlm_core::host())
 }

@@ -21,13 +21,11 @@ pub mod compose;
 mod detector;
 mod embedder;
 mod embedding;
+mod engine;
 mod error;
 pub mod eval;
 pub mod few_shot;
-mod host;
 mod options;
-mod stream;
-mod workers;
 
 pub use classifier::{Classifier, DEFAULT_PROMPT, Prediction};
 pub use detector::{Detection, Detections, Detector};
@@ -35,7 +33,7 @@ pub use embedder::Embedder;
 pub use embedding::{Embedding, Hit};
 pub use error::{Error, Result};
 pub use options::LoadOptions;
-pub use vlm_core::Precision;
+pub use vlm_core::{DeviceChoice, DeviceInfo, Hardware, Precision, devices};
 pub use vlm_data::picture::ImageSource;
 pub use vlm_models::{Download, Hub, Towers};
 pub use {
@@ -65,3 +63,7 @@ struct TrainingGuide;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/few-shot.md")]
 struct FewShotGuide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/devices.md")]
+struct DevicesGuide;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use burn::tensor::Device;
 use vlm_models::{FromPretrained, ModelFiles, Pretrained};
 
-use crate::workers::Workers;
-use crate::{Detector, Download, Embedder, Hub, Precision, Result, Towers};
+use crate::engine::Engine;
+use crate::{Detector, DeviceChoice, Download, Embedder, Hub, Precision, Result, Towers};
 
 /// How an [`Embedder`] or a [`Detector`] is loaded. Start from [`Embedder::options`].
 #[derive(Debug, Clone)]
@@ -14,7 +14,8 @@ pub struct LoadOptions {
     towers: Towers,
     pub(crate) precision: Precision,
     threads: usize,
-    pub(crate) device: Device,
+    device: DeviceChoice,
+    burn_device: Option<Device>,
     hub: Hub,
 }
 
@@ -24,7 +25,8 @@ impl Default for LoadOptions {
             towers: Towers::All,
             precision: Precision::Auto,
             threads: 0,
-            device: Device::flex(),
+            device: DeviceChoice::Auto,
+            burn_device: None,
             hub: Hub::default(),
         }
     }
@@ -47,9 +49,14 @@ impl LoadOptions {
         Self { threads, ..self }
     }
 
-    /// The burn device to run on. The default is the CPU.
-    pub fn device(self, device: Device) -> Self {
-        Self { device, ..self }
+    /// Where to run. The default is the best GPU that this build can use, and otherwise the CPU.
+    pub fn device(self, device: DeviceChoice) -> Self {
+        Self { device, burn_device: None, ..self }
+    }
+
+    /// Runs on a burn device of your own, such as one that shares an application's wgpu queue.
+    pub fn burn_device(self, device: Device) -> Self {
+        Self { burn_device: Some(device), ..self }
     }
 
     /// Replaces the Hub's settings, which otherwise come from the environment.
@@ -71,11 +78,9 @@ impl LoadOptions {
     ///
     /// As [`Embedder::load`].
     pub fn load(&self, model: impl AsRef<Path>) -> Result<Embedder> {
-        let workers = Workers::new(self.threads)?;
-        let files = ModelFiles::open(model, &self.hub)?;
-        let model = Pretrained::load(&files, self.towers, &self.device)?;
-        let model = workers.run(|| model.pack(self.precision));
-        Ok(Embedder::new(model, workers, self.device.clone()))
+        let engine = self.engine()?;
+        let model = Pretrained::load(&self.files(model.as_ref())?, self.towers, &engine.device)?;
+        Ok(Embedder::new(engine.run(|| model.pack(self.precision)), engine))
     }
 
     /// Loads `model`, as [`Detector::load`] does. For a detector, [`Precision::Auto`] is f32.
@@ -84,18 +89,29 @@ impl LoadOptions {
     ///
     /// As [`Embedder::load`].
     pub fn load_detector(&self, model: impl AsRef<Path>) -> Result<Detector> {
-        let (model, workers) = self.for_detector().load_packed(model.as_ref())?;
-        Ok(Detector::new(model, workers, self.device.clone()))
+        let engine = self.engine()?;
+        Ok(Detector::new(self.for_detector().load_packed(&self.files(model.as_ref())?, &engine)?, engine))
     }
 
-    /// Any bf16 in a detector moves its scores enough to add or drop objects, so it must be asked for.
+    /// Half precision in a detector moves its scores enough to add or drop objects, so it must be asked for.
     pub(crate) fn for_detector(&self) -> Self {
         self.clone().precision(if self.precision == Precision::Auto { Precision::F32 } else { self.precision })
     }
 
-    pub(crate) fn load_packed<M: FromPretrained>(&self, model: &Path) -> Result<((M, M::Processor), Workers)> {
-        let workers = Workers::new(self.threads)?;
-        let (module, processor) = M::from_files(&ModelFiles::open(model, &self.hub)?, &self.device)?;
-        Ok(((workers.run(|| vlm_core::pack(module, self.precision)), processor), workers))
+    pub(crate) fn engine(&self) -> Result<Engine> {
+        Engine::new(self.threads, self.burn_device.clone().map_or_else(|| self.device.open(), Ok)?)
+    }
+
+    pub(crate) fn files(&self, model: &Path) -> Result<ModelFiles> {
+        Ok(ModelFiles::open(model, &self.hub)?)
+    }
+
+    pub(crate) fn load_packed<M: FromPretrained>(
+        &self,
+        files: &ModelFiles,
+        engine: &Engine,
+    ) -> Result<(M, M::Processor)> {
+        let (module, processor) = M::from_files(files, &engine.device)?;
+        Ok((engine.run(|| vlm_core::pack(module, self.precision)), processor))
     }
 }

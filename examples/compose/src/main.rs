@@ -26,12 +26,12 @@ fn main() -> anyhow::Result<()> {
             .with_vision(BandsConfig::init)
             .with_fusion(GateConfig::init)
             .with_objective::<LocateConfig>();
-        let task = parts.load(arguments.next().context("give the folder to load")?, &Device::flex())?;
+        let task = parts.load(arguments.next().context("give the folder to load")?, &DeviceChoice::Auto.open()?)?;
         println!("loaded     {}", held_out(&task)?);
         return Ok(());
     }
 
-    let device = Device::flex();
+    let device = DeviceChoice::Auto.open()?;
     let init = &mut Init::new(&device, 0);
     let vision = BandsConfig::new(shapes::SIDE, 4, 48).init(init)?;
     let text =
@@ -64,5 +64,5 @@ fn samples(count: usize, seed: u64) -> anyhow::Result<Vec<Sample>> {
 }
 
 fn held_out(task: &impl Trainable<Batch = Batch>) -> anyhow::Result<Report> {
-    Ok(evaluate(task, batches(&samples(256, 2)?, 64, &Device::flex()))?)
+    Ok(evaluate(task, batches(&samples(256, 2)?, 64, &DeviceChoice::Auto.open()?))?)
 }

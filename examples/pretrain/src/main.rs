@@ -18,7 +18,8 @@ const BATCH: usize = 32;
 
 fn main() -> anyhow::Result<()> {
     let chosen: Vec<String> = std::env::args().skip(1).collect();
-    let (device, training, unseen) = (Device::flex(), shapes::samples(STEPS * BATCH, 1), shapes::samples(960, 2));
+    let (device, training, unseen) =
+        (DeviceChoice::Auto.open()?, shapes::samples(STEPS * BATCH, 1), shapes::samples(960, 2));
     for name in if chosen.is_empty() { FUSIONS.map(String::from).into() } else { chosen } {
         let (task, began) = (task(&name, &mut Init::new(&device, 0))?, Instant::now());
         println!("{name}");

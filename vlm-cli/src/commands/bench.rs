@@ -3,7 +3,8 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use serde_json::json;
-use vlm::{Precision, Towers, bench};
+use vlm::DeviceChoice;
+use vlm::bench::{self, Weights};
 
 use crate::common::{Common, count};
 
@@ -14,8 +15,8 @@ pub struct Bench {
     /// What to time
     #[arg(value_name = "CASE", default_values = ["image", "text"])]
     cases: Vec<Case>,
-    /// Items in each call; several sizes are separated by commas
-    #[arg(long, value_name = "N", value_delimiter = ',', default_value = "1,16", value_parser = count())]
+    /// Items in each call; several sizes are separated by commas [default: 1,16, and 256 for graph]
+    #[arg(long, value_name = "N", value_delimiter = ',', value_parser = count())]
     batch: Vec<usize>,
     /// Threads that call the model at once
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = count())]
@@ -23,6 +24,9 @@ pub struct Bench {
     /// How long to time each line
     #[arg(long, value_name = "N", default_value_t = 2)]
     seconds: u64,
+    /// Use random weights of full size, which need no download; with --model, only its config is read
+    #[arg(long)]
+    random: bool,
     #[command(flatten)]
     common: Common,
 }
@@ -35,35 +39,34 @@ enum Case {
     Text,
     /// A ViT, DINOv2, ResNet, DETR or BERT, named by --model
     Encoder,
+    /// GraphAdapter's training steps, on 1,000 classes of random vectors
+    Graph,
 }
 
 impl Bench {
     pub fn run(&self, out: &mut impl Write) -> anyhow::Result<()> {
-        let (callers, duration) = (self.callers, Duration::from_secs(self.seconds));
+        let weights = if self.random {
+            Weights::Random(self.common.model.as_deref())
+        } else {
+            Weights::Pretrained(self.common.model())
+        };
         for case in &self.cases {
-            let (name, case, tower) = match case {
-                Case::Image => ("image", bench::Case::Image, Towers::Image),
-                Case::Text => ("text", bench::Case::Text, Towers::Text),
-                Case::Encoder => {
-                    let model = bench::Encoder::load(self.common.model(), self.common.options())?;
-                    self.print(
-                        "encoder",
-                        model.precision(),
-                        model.threads(),
-                        |batch| model.time(batch, callers, duration),
-                        out,
-                    )?;
-                    continue;
-                }
+            let (name, case, batches) = match case {
+                Case::Image => ("image", bench::Case::Image, &[1, 16][..]),
+                Case::Text => ("text", bench::Case::Text, &[1, 16][..]),
+                Case::Encoder => ("encoder", bench::Case::Encoder, &[1, 16][..]),
+                Case::Graph => ("graph", bench::Case::Graph, &[256][..]),
             };
-            let model = self.common.load(tower)?;
-            self.print(
-                name,
-                model.precision(),
-                model.threads(),
-                |batch| bench::Bench { case, batch, callers, duration }.run(&model),
-                out,
-            )?;
+            let bench = bench::Bench::new(case, weights, &self.common.options())?;
+            for &batch in if self.batch.is_empty() { batches } else { &self.batch } {
+                self.print(
+                    name,
+                    &bench,
+                    batch,
+                    bench.time(batch, self.callers, Duration::from_secs(self.seconds))?,
+                    out,
+                )?;
+            }
         }
         Ok(())
     }
@@ -71,27 +74,25 @@ impl Bench {
     fn print(
         &self,
         name: &str,
-        precision: Precision,
-        threads: usize,
-        time: impl Fn(usize) -> vlm::Result<f64>,
+        bench: &bench::Bench,
+        batch: usize,
+        rate: f64,
         out: &mut impl Write,
-    ) -> anyhow::Result<()> {
-        let (device, isa, callers) = (self.common.device_name(), vlm::core::ops::instruction_set(), self.callers);
-        for &batch in &self.batch {
-            let rate = time(batch)?;
-            if self.common.json {
-                let line = json!({
-                    "case": name, "device": device, "precision": precision.to_string(), "batch": batch,
-                    "isa": isa, "threads": threads, "callers": callers, "per_s": (rate * 100.0).round() / 100.0,
-                });
-                writeln!(out, "{line}")?;
-            } else {
-                writeln!(
-                    out,
-                    "{name:5}  {device} ({isa})  {precision}  threads {threads}  callers {callers}  batch {batch:<3} {rate:8.1} a second"
-                )?;
-            }
+    ) -> std::io::Result<()> {
+        let (precision, threads, callers) = (bench.precision(), bench.threads(), self.callers);
+        let device = DeviceChoice::of(bench.device()).unwrap_or_default();
+        let isa = (device == DeviceChoice::Cpu).then(vlm::core::ops::instruction_set);
+        if self.common.json {
+            let line = json!({
+                "case": name, "device": device.to_string(), "precision": precision.to_string(), "batch": batch,
+                "isa": isa, "threads": threads, "callers": callers, "per_s": (rate * 1000.0).round() / 1000.0,
+            });
+            return writeln!(out, "{line}");
         }
-        Ok(())
+        let isa = isa.map(|isa| format!(" ({isa})")).unwrap_or_default();
+        writeln!(
+            out,
+            "{name:5}  {device}{isa}  {precision}  threads {threads}  callers {callers}  batch {batch:<3} {rate:8.2} a second"
+        )
     }
 }

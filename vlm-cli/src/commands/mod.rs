@@ -1,6 +1,7 @@
 mod adapt;
 mod bench;
 mod classify;
+mod devices;
 mod embed;
 mod eval;
 
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 pub use adapt::Adapt;
 pub use bench::Bench;
 pub use classify::Classify;
+pub use devices::Devices;
 pub use embed::Embed;
 pub use eval::Eval;
 

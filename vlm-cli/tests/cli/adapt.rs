@@ -48,7 +48,7 @@ fn without_a_test_set_it_cross_validates_and_says_where_shots_run_out() {
     let run = with_model(&workspace([4, 2]), "siglip", "adapt --train train --shots 3 --method gda,zero-shot");
     let text = run.expect(0, &["fewer pictures than 3 shots", "blue things (2)"]).stdout;
     assert!(
-        text.starts_with("2 classes and 5 pictures to learn from; measured by cross-validation, over 3 seeds"),
+        text.starts_with("2 classes and 5 pictures to learn from; measured by cross-validation, whose folds learn from 3 of the largest class, over 3 seeds"),
         "{text}"
     );
     assert!(["class, by gda", "precision", "missed by gda"].iter().all(|part| text.contains(part)), "{text}");
@@ -73,6 +73,7 @@ fn faults_show_before_a_model_is_loaded() {
         ("--train train --method best", 2, "task-res"),
         ("--train train --prompt photo", 2, "{}"),
         ("--train train --describe OK=good", 2, "no class"),
+        ("--train train --out a.html --html test/../a.html", 2, "one file"),
         ("--train train --shots 0", 2, "--shots"),
     ] {
         run(&mut vlm(folder.path(), &format!("adapt {arguments}"))).expect(code, &[word]);

@@ -64,6 +64,21 @@ impl Text {
         self
     }
 
+    /// With padding added up to `length`, if it is shorter.
+    #[must_use]
+    pub fn padded_to(&self, length: usize) -> Self {
+        fn widen<T: Copy + Default>(values: &[T], own: usize, length: usize) -> Vec<T> {
+            values.chunks(own).flat_map(|row| (0..length).map(|at| row.get(at).copied().unwrap_or_default())).collect()
+        }
+
+        let [batch, own] = self.dims();
+        let length = length.max(own);
+        let [real, words] = [&self.real, &self.words]
+            .map(|it| Selection::from_fn([batch, length], |row, at| at < own && it.contains(row, at)));
+        let segments = self.segments.as_ref().map(|segments| widen(segments, own, length));
+        Self { ids: widen(&self.ids, own, length), real, words, segments, visibility: self.visibility.clone() }
+    }
+
     /// `[batch, length]`.
     pub fn dims(&self) -> [usize; 2] {
         self.real.dims()

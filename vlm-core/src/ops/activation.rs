@@ -1,5 +1,9 @@
+use std::f32::consts::FRAC_1_SQRT_2;
+
 use burn::config::Config;
 use burn::tensor::{Tensor, activation};
+
+use crate::host;
 
 /// An element-wise nonlinearity.
 #[derive(Config, Debug, Copy, PartialEq, Eq)]
@@ -20,6 +24,10 @@ impl Activation {
     /// Applies the function to every element.
     pub fn apply<const D: usize>(self, x: Tensor<D>) -> Tensor<D> {
         match self {
+            // All of burn's backends but the default one give GELU the gradient of its approximation.
+            Self::Gelu if x.is_autodiff() && x.device() != host() => {
+                ((x.clone() * FRAC_1_SQRT_2).erf() + 1.0) * x * 0.5
+            }
             Self::Gelu => activation::gelu(x),
             Self::GeluTanh => activation::gelu_approximate(x),
             Self::QuickGelu => activation::sigmoid(x.clone() * 1.702) * x,

@@ -6,7 +6,7 @@ use crate::{Mask, Precision, Visibility};
 
 /// Scaled dot-product attention over `heads` equal slices of the width.
 ///
-/// A query whose keys are all hidden gives zeros. `precision` is that of the CPU kernel's products.
+/// A query whose keys are all hidden gives zeros. `precision` is that of the products.
 ///
 /// # Shapes
 ///
@@ -33,7 +33,11 @@ pub fn attention(
         _ => (Some(mask.hidden([batch, queries, keys], &query.device()).expand([batch, heads, queries, keys])), false),
     };
     let options = AttentionModuleOptions { is_causal, ..Default::default() };
-    module::attention(split(query, heads), split(key, heads), split(value, heads), hidden, None, options)
+    let own = query.dtype();
+    let narrow = precision.half_on(&query.device()).map_or(own, Precision::dtype);
+    let [query, key, value] = [query, key, value].map(|x| split(x.cast(narrow), heads));
+    module::attention(query, key, value, hidden, None, options)
+        .cast(own)
         .swap_dims(1, 2)
         .reshape([batch, queries, width])
 }

@@ -22,11 +22,13 @@ pub fn convolve(x: Tensor<4>, window: Window, layers: &[(&Weight, Epilogue)]) ->
         let Some(((weight, epilogue), later)) = layers.split_first().filter(|_| window != Window::POINT) else {
             return linear(x.reshape([batch, rows * cols, channels]), layers);
         };
-        let (weight, size) = (weight.val(), window.size);
-        let [outputs, _] = weight.dims();
-        let kernel = weight.reshape([outputs, size, size, channels]).permute([0, 3, 1, 2]);
-        let options = ConvOptions::new([window.stride; 2], [window.padding; 2], [1; 2], 1);
-        let y = module::conv2d(x.permute([0, 3, 1, 2]), kernel, None, options).permute([0, 2, 3, 1]);
+        let y = weight.multiply(x, |x, matrix| {
+            let [outputs, _] = matrix.dims();
+            let kernel = matrix.reshape([outputs, window.size, window.size, channels]).permute([0, 3, 1, 2]);
+            let options = ConvOptions::new([window.stride; 2], [window.padding; 2], [1; 2], 1);
+            module::conv2d(x.permute([0, 3, 1, 2]), kernel, None, options).permute([0, 2, 3, 1])
+        });
+        let [.., outputs] = y.dims();
         linear(epilogue.clone().apply(y.reshape([batch, down * across, outputs])), later)
     });
     let [_, _, outputs] = y.dims();

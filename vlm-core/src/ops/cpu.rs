@@ -11,7 +11,7 @@ use burn::tensor::{AllocationProperty, Bytes, DType, Device, Tensor, TensorData}
 use vlm_kernels::{self as kernels, AdamStep, Buffer, Format, Isa, PackedMatrix, Patches, Window};
 
 use super::{Activation, Epilogue};
-use crate::{Mask, Precision, Trace, Visibility, Weight};
+use crate::{Mask, Precision, Trace, Visibility, Weight, host};
 
 /// The name of the instruction set that the CPU kernels use, such as `avx2`.
 pub fn instruction_set() -> &'static str {
@@ -25,7 +25,7 @@ pub fn among_workers<T: Send>(device: &Device, work: impl FnOnce() -> T + Send) 
 }
 
 pub(crate) fn runs_on(device: &Device) -> bool {
-    *device == Device::flex() && !device.is_autodiff()
+    *device == host() && !device.is_autodiff()
 }
 
 pub(crate) fn pack(weight: &Tensor<2>, format: Format) -> Option<PackedMatrix> {

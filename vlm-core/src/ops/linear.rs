@@ -1,7 +1,7 @@
 use burn::tensor::{Tensor, module};
 
 use super::{Activation, cpu};
-use crate::Weight;
+use crate::{Precision, Weight};
 
 /// What follows a product, in the order of the fields. A kernel does it all in the same pass.
 #[derive(Debug, Clone, Default)]
@@ -42,8 +42,8 @@ impl Epilogue {
 pub fn linear(x: Tensor<3>, layers: &[(&Weight, Epilogue)]) -> Tensor<3> {
     cpu::linear(&x, layers).unwrap_or_else(|| {
         layers.iter().cloned().fold(x, |x, (weight, mut epilogue)| {
-            let bias = epilogue.bias.take_if(|_| epilogue.gain.is_none());
-            epilogue.apply(module::linear(x, weight.val().transpose(), bias))
+            let bias = epilogue.bias.take_if(|_| epilogue.gain.is_none() && weight.precision() == Precision::F32);
+            epilogue.apply(weight.multiply(x, |x, matrix| module::linear(x, matrix.transpose(), bias)))
         })
     })
 }

@@ -1,7 +1,6 @@
 use std::path::Path;
 
 use burn::module::Module;
-use burn::tensor::Device;
 use vlm_core::{Fusion, Init, Part, Spec, TextEncoder, VisionEncoder, role};
 use vlm_fusion::Vlp;
 use vlm_objectives::Task;
@@ -43,6 +42,6 @@ impl<V: VisionEncoder + Part, T: TextEncoder + Part, F: Fusion + Part> Save for 
 
 impl<V: VisionEncoder + Part, T: TextEncoder + Part, F: Fusion + Part> Save for Vlp<V, T, F> {
     fn save(&self, folder: impl AsRef<Path>, preprocessing: &Preprocessing) -> Result<()> {
-        Task::new(self.clone(), &mut Init::new(&Device::flex(), 0)).save(folder, preprocessing)
+        Task::new(self.clone(), &mut Init::new(&vlm_core::host(), 0)).save(folder, preprocessing)
     }
 }

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Family, find, shared_keys};
 use crate::settings::{EncoderConfig, Size, read_config, with_defaults};
 use crate::weights::{Checkpoint, KeyMap};
-use crate::{Error, Result};
+use crate::{Error, Result, Towers};
 
 /// A checkpoint's family, and the settings of the towers that it has.
 pub(crate) struct ModelConfig {
@@ -40,6 +40,33 @@ pub(crate) struct TextConfig {
 impl ModelConfig {
     pub fn read(path: PathBuf) -> Result<Self> {
         let (whole, model_type) = read_config(&path)?;
+        Self::parse(path, &whole, model_type)
+    }
+
+    /// SigLIP B/16, which is its family's defaults.
+    pub fn siglip() -> Result<Self> {
+        Self::parse(PathBuf::new(), &json!({}), "siglip".into())
+    }
+
+    pub fn check_has(&self, towers: Towers) -> Result<()> {
+        let lacking = match towers {
+            Towers::Image if self.vision.is_none() => "pictures",
+            Towers::Text if self.text.is_none() => "texts",
+            _ => return Ok(()),
+        };
+        Err(Error::content(&self.path, format!("the model has no tower for {lacking}; choose one that has both")))
+    }
+
+    /// Drops the tower that is not wanted, and gives parts of the names of the tensors that then go unused.
+    pub fn keep_only(&mut self, towers: Towers) -> &'static [&'static str] {
+        match towers {
+            Towers::Image if self.text.take().is_some() => &["text_model.", "text_projection.", "logit_"],
+            Towers::Text if self.vision.take().is_some() => &["vision_model.", "visual_projection.", "logit_"],
+            _ => &[],
+        }
+    }
+
+    fn parse(path: PathBuf, whole: &Value, model_type: String) -> Result<Self> {
         let Some((family, kind)) = find(&model_type) else {
             return Err(Error::UnsupportedModel {
                 model_type,
@@ -51,14 +78,14 @@ impl ModelConfig {
         let defaults = family.defaults();
         let mut config = Self { path, family, vision: None, text: None };
         match kind {
-            "_vision_model" => config.vision = Some(with_defaults(&config.path, defaults.vision, &whole)?),
-            "_text_model" => config.text = Some(with_defaults(&config.path, defaults.text, &whole)?),
+            "_vision_model" => config.vision = Some(with_defaults(&config.path, defaults.vision, whole)?),
+            "_text_model" => config.text = Some(with_defaults(&config.path, defaults.text, whole)?),
             _ => {
                 let projection = defaults
                     .projection_dim
                     .map(|default| whole.get("projection_dim").cloned().unwrap_or(default.into()));
-                config.vision = Some(config.section(&whole, "vision_config", defaults.vision, projection.as_ref())?);
-                config.text = Some(config.section(&whole, "text_config", defaults.text, projection.as_ref())?);
+                config.vision = Some(config.section(whole, "vision_config", defaults.vision, projection.as_ref())?);
+                config.text = Some(config.section(whole, "text_config", defaults.text, projection.as_ref())?);
             }
         }
         Ok(config)

@@ -81,7 +81,7 @@ impl<'a> Loader<'a> {
         let loaded = Init::deferred(param.id, shape, &param.lazy_device(), move || match kernel {
             None => float.decode(bytes, &shape),
             // PyTorch puts a kernel's channels before its rows and columns, and a `Convolution` after them.
-            Some(kernel) => Tensor::<4>::from_data(float.decode(bytes, &kernel), &Device::flex())
+            Some(kernel) => Tensor::<4>::from_data(float.decode(bytes, &kernel), &vlm_core::host())
                 .permute([0, 2, 3, 1])
                 .reshape(shape)
                 .into_data(),

@@ -1,5 +1,4 @@
 use std::path::Path;
-use std::time::Duration;
 
 use image::{Rgb, RgbImage};
 use vlm_core::{AnyVision, TextEncoder, VisionEncoder, Visual};
@@ -7,85 +6,56 @@ use vlm_data::picture::{ImageProcessor, Pixels};
 use vlm_data::text::TokenIds;
 use vlm_encoders::{Detr, TextTransformer};
 
-use super::timing::items_per_second;
-use crate::workers::Workers;
+use super::{Call, Workload};
+use crate::engine::Engine;
 use crate::{Error, LoadOptions, Precision, Result};
 
 /// The tokens in each timed text.
 const TEXT_LENGTH: usize = 64;
 
-/// A pretrained encoder or detector, ready to be timed: on what its processor makes of a 640×480
-/// photo, or on texts of 64 tokens.
-#[derive(Debug)]
-pub struct Encoder {
-    network: Network,
-    workers: Workers,
-    options: LoadOptions,
-}
-
-#[derive(Debug)]
-enum Network {
+enum Encoder {
     Vision(AnyVision, Pixels),
     Detector(Box<Detr>, Pixels),
     Text(Box<TextTransformer>, TokenIds),
 }
 
-impl Encoder {
-    /// Loads anything that [`FromPretrained`](vlm_models::FromPretrained) does.
-    ///
-    /// # Errors
-    ///
-    /// If it does not load.
-    pub fn load(model: impl AsRef<Path>, options: LoadOptions) -> Result<Self> {
-        let model = model.as_ref();
-        let photo = |processor: &ImageProcessor| {
-            processor.prepare(&RgbImage::from_fn(640, 480, |x, y| Rgb([x as u8, y as u8, (x * y) as u8])).into())
-        };
-        let (network, workers) =
-            if let Some(((encoder, images), workers)) = if_supported(options.load_packed::<AnyVision>(model))? {
-                (Network::Vision(encoder, photo(&images)?), workers)
-            } else if let Some(((detr, processor), workers)) =
-                if_supported(options.for_detector().load_packed::<Detr>(model))?
-            {
-                (Network::Detector(detr.into(), photo(&processor.images)?), workers)
-            } else {
-                let ((encoder, mut texts), workers) = options.load_packed::<TextTransformer>(model)?;
-                texts.max_length = texts.max_length.min(TEXT_LENGTH);
-                (Network::Text(encoder.into(), texts.prepare(&"a photo of dogs ".repeat(TEXT_LENGTH))?), workers)
-            };
-        Ok(Self { network, workers, options })
+pub(super) fn load(model: &Path, options: &LoadOptions, engine: &Engine) -> Result<(Box<dyn Workload>, Precision)> {
+    let photo = |processor: &ImageProcessor| {
+        processor.prepare(&RgbImage::from_fn(640, 480, |x, y| Rgb([x as u8, y as u8, (x * y) as u8])).into())
+    };
+    let (files, for_detector) = (options.files(model)?, options.for_detector());
+    if let Some((encoder, images)) = if_supported(options.load_packed::<AnyVision>(&files, engine))? {
+        return Ok((Box::new(Encoder::Vision(encoder, photo(&images)?)), options.precision));
     }
-
-    /// The precision that was asked for. With [`Precision::Auto`], layers may differ.
-    pub fn precision(&self) -> Precision {
-        self.options.precision
+    if let Some((detr, processor)) = if_supported(for_detector.load_packed::<Detr>(&files, engine))? {
+        return Ok((Box::new(Encoder::Detector(detr.into(), photo(&processor.images)?)), for_detector.precision));
     }
+    let (encoder, mut texts) = options.load_packed::<TextTransformer>(&files, engine)?;
+    texts.max_length = texts.max_length.min(TEXT_LENGTH);
+    let ids = texts.prepare(&"a photo of dogs ".repeat(TEXT_LENGTH))?;
+    Ok((Box::new(Encoder::Text(encoder.into(), ids)), options.precision))
+}
 
-    /// The number of threads that do its work.
-    pub fn threads(&self) -> usize {
-        self.workers.threads()
-    }
-
-    /// Items a second, as [`Bench::run`](super::Bench::run) counts them.
-    ///
-    /// # Errors
-    ///
-    /// If the batch or the callers are zero.
-    pub fn time(&self, batch: usize, callers: usize, duration: Duration) -> Result<f64> {
-        let pictures =
-            |pixels| Pixels::stack(std::iter::repeat_n(pixels, batch), &self.options.device).map(Visual::Pixels);
-        let time = |call: &(dyn Fn() -> vlm_core::Result<()> + Sync)| {
-            items_per_second(batch, callers, duration, || self.workers.run(call))
-        };
-        match &self.network {
-            Network::Vision(encoder, pixels) => {
-                pictures(pixels).map(|input| time(&|| encoder.encode(&input, None).map(drop)))
+impl Workload for Encoder {
+    fn prepare<'a>(&'a self, batch: usize, engine: &'a Engine) -> Result<(Call<'a>, usize)> {
+        let pictures = |pixels| Pixels::stack(std::iter::repeat_n(pixels, batch), &engine.device).map(Visual::Pixels);
+        let forward: Box<dyn Fn() -> vlm_core::Result<_> + Sync> = match self {
+            Self::Vision(encoder, pixels) => {
+                let input = pictures(pixels)?;
+                Box::new(move || Ok(encoder.encode(&input, None)?.values()))
             }
-            Network::Detector(detr, pixels) => pictures(pixels).map(|input| time(&|| detr.forward(&input).map(drop))),
-            Network::Text(encoder, ids) => {
-                TokenIds::stack(std::iter::repeat_n(ids, batch)).map(|text| time(&|| encoder.encode(&text).map(drop)))
+            Self::Detector(detr, pixels) => {
+                let input = pictures(pixels)?;
+                Box::new(move || Ok(detr.forward(&input)?.boxes))
             }
-        }?
+            Self::Text(encoder, ids) => {
+                let text = TokenIds::stack(std::iter::repeat_n(ids, batch))?;
+                Box::new(move || Ok(encoder.encode(&text)?.values()))
+            }
+        };
+        // A lazy backend may skip work whose result is dropped unread.
+        let call = move || Ok(drop(engine.run(&forward)?.into_data()));
+        Ok((Box::new(call), batch))
     }
 }
 

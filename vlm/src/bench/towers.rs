@@ -1,64 +1,50 @@
-use std::time::Duration;
+use vlm_data::picture::{Pixels, Size};
+use vlm_data::text::TokenIds;
+use vlm_models::{Network, Pretrained, random_network};
 
-use image::{Rgb, RgbImage};
-use rayon::prelude::*;
+use super::{Call, Case, Weights, Workload};
+use crate::engine::{Encode, Engine};
+use crate::{LoadOptions, Precision, Result, Towers};
 
-use super::timing::items_per_second;
-use crate::stream::Pipeline;
-use crate::{Embedder, Result};
-
-/// What is timed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Case {
-    /// The tower for pictures.
-    Image,
-    /// The tower for texts, on texts of the model's full length.
-    Text,
-}
-
-/// One measurement's settings.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Bench {
-    /// What is timed.
-    pub case: Case,
-    /// Items in each call.
-    pub batch: usize,
-    /// Threads that call the model at once.
-    pub callers: usize,
-    /// How long to go on, after one untimed call.
-    pub duration: Duration,
-}
-
-impl Bench {
-    /// Items a second: at the median call for one caller, and in total over the whole time for several.
-    ///
-    /// # Errors
-    ///
-    /// If the case's tower is not loaded, or the batch or the callers are zero.
-    pub fn run(&self, model: &Embedder) -> Result<f64> {
-        match self.case {
-            Case::Image => {
-                let picture =
-                    |index: usize| RgbImage::from_fn(64, 64, |x, y| Rgb([(4 * x) as u8, (x * y) as u8, index as u8]));
-                self.time(model, &model.images()?, |index| (picture(index).into(), None))
-            }
-            Case::Text => {
-                let texts = model.texts()?;
-                self.time(model, &texts, |index| format!("a photo of {index} dogs ").repeat(texts.tokens()))
-            }
+pub(super) fn load(
+    case: Case,
+    weights: Weights,
+    options: &LoadOptions,
+    engine: &Engine,
+) -> Result<(Box<dyn Workload>, Precision)> {
+    let (towers, precision) = (if case == Case::Image { Towers::Image } else { Towers::Text }, options.precision);
+    let network = match weights {
+        Weights::Pretrained(model) => {
+            let model = Pretrained::load(&options.files(model)?, towers, &engine.device)?;
+            engine.run(|| model.pack(precision)).network().clone()
         }
-    }
+        Weights::Random(model) => {
+            let files = model.map(|model| options.files(model)).transpose()?;
+            engine.run(|| random_network(files.as_ref(), towers, precision, &engine.device))?
+        }
+    };
+    Ok((Box::new(network), precision))
+}
 
-    fn time<P: Pipeline>(
-        &self,
-        model: &Embedder,
-        pipeline: &P,
-        input: impl Fn(usize) -> P::Input<'static>,
-    ) -> Result<f64> {
-        let prepared = (0..self.batch).map(|index| pipeline.prepare(input(index))).collect::<Result<Vec<_>>>()?;
-        items_per_second(self.batch, self.callers, self.duration, || {
-            let batches = prepared.par_chunks(pipeline.batch_size()).with_max_len(1);
-            model.workers.run(|| batches.try_for_each(|batch| pipeline.vectors(batch, &model.device).map(drop)))
-        })
+impl Workload for Network {
+    fn prepare<'a>(&'a self, batch: usize, engine: &'a Engine) -> Result<(Call<'a>, usize)> {
+        fn call<'a, E: Encode>(tower: &'a E, inputs: Vec<E::Prepared>, engine: &'a Engine) -> Call<'a> {
+            Box::new(move || engine.run_prepared(tower, &inputs))
+        }
+
+        let call = match (self.vision(), self.text()) {
+            (Some(tower), _) => {
+                let side = tower.encoder().image_size() as u32;
+                let pixels = Pixels::from_fn(Size { width: side, height: side }, |channel, y, x| {
+                    ((channel + x * y) as f32).sin()
+                });
+                call(tower, vec![pixels; batch], engine)
+            }
+            (_, tower) => {
+                let tower = tower.expect("one tower is loaded");
+                call(tower, vec![TokenIds::between(0, vec![0; tower.tokens().saturating_sub(2)], 0); batch], engine)
+            }
+        };
+        Ok((call, batch))
     }
 }

@@ -9,7 +9,7 @@ use vlm_adapters::{Adapter, Record};
 use vlm_data::files::{check_writable, write_atomically};
 use vlm_models::Identity;
 
-use crate::{Classifier, Embedder, Error, LoadOptions, Result, Towers, host};
+use crate::{Classifier, Embedder, Error, LoadOptions, Result, Towers};
 
 const KEY: &str = "vlm_adapter";
 const FORMAT: u64 = 1;
@@ -122,6 +122,10 @@ fn read(path: &Path) -> vlm_data::Result<(Header, Adapter)> {
         return Err(foreign());
     }
     let bytes = std::fs::read(path).map_err(vlm_data::Error::reading(path))?;
+    // A safetensors file begins with a length and a JSON object.
+    if bytes.get(size_of::<u64>()) != Some(&b'{') {
+        return Err(foreign());
+    }
     let (_, metadata) = SafeTensors::read_metadata(&bytes).map_err(|cause| damaged(&cause))?;
     let header = metadata.metadata().as_ref().and_then(|metadata| metadata.get(KEY)).ok_or_else(foreign)?;
     let header: serde_json::Value = serde_json::from_str(header).map_err(|cause| damaged(&cause))?;
@@ -138,7 +142,7 @@ fn read(path: &Path) -> vlm_data::Result<(Header, Adapter)> {
         let values = array.data().as_chunks().0.iter().copied().map(f32::from_le_bytes);
         record.insert(name.into(), (array.shape().into(), values.collect()));
     }
-    let adapter = Adapter::from_record(record, &host::device()).map_err(|cause| damaged(&cause))?;
+    let adapter = Adapter::from_record(record, &vlm_core::host()).map_err(|cause| damaged(&cause))?;
     if adapter.dims()[0] != header.classes.len() {
         return Err(damaged(&"its classes do not go with its weights"));
     }

@@ -3,7 +3,7 @@ mod file;
 use burn::tensor::activation;
 use vlm_adapters::Adapter;
 
-use crate::host::matrix;
+use crate::embedding::matrix;
 use crate::{Embedder, Embedding, Error, Result};
 
 /// The prompt that suits everyday photos.
@@ -35,8 +35,7 @@ impl Embedder {
     /// If a tower is not loaded, the prompt has no `{}`, there is no label, one is blank, or the
     /// model cannot tell two apart.
     pub fn classifier(&self, labels: impl IntoIterator<Item = impl AsRef<str>>, prompt: &str) -> Result<Classifier> {
-        self.images()?;
-        let scale = self.scale().ok_or(Error::MissingTower("texts"))?;
+        let scale = self.require_both()?;
         let labels: Vec<String> = labels.into_iter().map(|label| label.as_ref().into()).collect();
         if labels.is_empty() || labels.iter().any(|label| label.trim().is_empty()) {
             return Err(Error::Argument("give at least one label, and no blank one".into()));

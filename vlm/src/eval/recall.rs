@@ -1,6 +1,6 @@
 use serde::Serialize;
 
-use crate::host;
+use crate::embedding;
 
 /// Queries scored at once, which bounds the score matrix's memory.
 const QUERY_CHUNK: usize = 512;
@@ -24,7 +24,7 @@ impl Recall {
     ///
     /// If there is no query or no gallery, or the vectors' widths differ.
     pub fn measure<V: AsRef<[f32]>>(queries: &[(usize, V)], gallery: &[(usize, V)]) -> Self {
-        let matrix = |items: &[(usize, V)]| host::matrix(items.iter().map(|(_, vector)| vector));
+        let matrix = |items: &[(usize, V)]| embedding::matrix(items.iter().map(|(_, vector)| vector));
         let candidates = matrix(gallery).transpose();
         let mut ranks = Vec::with_capacity(queries.len());
         for chunk in queries.chunks(QUERY_CHUNK) {

@@ -35,7 +35,7 @@ pub fn retrieval(
     data: &[CaptionedImage],
     mut report: impl FnMut(vlm_data::Result<()>),
 ) -> Result<RetrievalReport> {
-    model.images().and(model.texts())?;
+    model.require_both()?;
     folder.read_dir().map_err(vlm_data::Error::reading(folder))?;
     let no_pictures =
         || vlm_data::Error::content(folder, "holds no readable picture that has a caption; give the folder that does");
@@ -63,7 +63,7 @@ pub fn retrieval(
     let captions = ids.into_iter().zip(vectors).map(|(id, vector)| Ok((id, vector?))).collect::<Result<Vec<_>>>()?;
 
     let (text_to_image, image_to_text) =
-        model.workers.run(|| (Recall::measure(&captions, &images), Recall::measure(&images, &captions)));
+        model.engine.workers.run(|| (Recall::measure(&captions, &images), Recall::measure(&images, &captions)));
     Ok(RetrievalReport {
         images: images.len(),
         captions: captions.len(),

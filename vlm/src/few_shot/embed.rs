@@ -17,8 +17,7 @@ impl FewShot {
     ///
     /// If a tower is not loaded, a setting is out of range, or a class or the test set has no readable picture.
     pub fn embed(mut self, model: &Embedder, mut report: impl FnMut(vlm_data::Result<()>)) -> Result<Study> {
-        model.images()?;
-        let scale = model.scale().ok_or(Error::MissingTower("texts"))?;
+        let scale = model.require_both()?;
         let (shots, seeds) =
             (self.shots.unwrap_or(usize::MAX), self.seeds.unwrap_or(if self.shots.is_some() { 3 } else { 1 }));
         vlm_core::Error::check_range("shots", shots, 1..=usize::MAX)?;
@@ -96,8 +95,8 @@ impl<R: FnMut(vlm_data::Result<()>)> Reader<'_, R> {
         extra_views: usize,
     ) -> Result<Vec<Option<Picture>>> {
         let views = paths.clone().flat_map(|path| (0..=extra_views).map(move |view| (path, view)));
-        let views = views.map(|(path, view)| (path.into(), (view > 0).then(|| self.seeds.fork())));
-        let mut vectors = self.model.embed_views(views).map(|vector| Ok(vector?.to_raw()));
+        let views = views.map(|(path, view)| ((), Ok((path.into(), (view > 0).then(|| self.seeds.fork())))));
+        let mut vectors = self.model.embed_views(views).map(|((), vector)| Ok(vector?.to_raw()));
         let picture = |path: &PathBuf| {
             let views: Vec<_> = vectors.by_ref().take(1 + extra_views).collect();
             let (outcome, picture) = match views.into_iter().collect() {

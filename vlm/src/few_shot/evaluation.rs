@@ -13,6 +13,8 @@ pub struct Evaluation {
     pub accuracy: f64,
     /// Its standard deviation over the seeds.
     pub std: f64,
+    /// The mean of the scored classes' recalls, which a large class cannot dominate.
+    pub mean_recall: f64,
     /// Each class's figures, over all seeds.
     pub classes: Vec<ClassScore>,
     /// For each class, how often its pictures got each class, over all seeds.
@@ -88,12 +90,9 @@ impl Evaluation {
         };
         let mut missed: Vec<_> = wrong.into_iter().filter_map(miss).collect();
         missed.sort_by_key(|miss| std::cmp::Reverse(miss.times));
-        Self {
-            accuracy,
-            std: variance.sqrt(),
-            classes: classes.iter().enumerate().map(score).collect(),
-            confusion,
-            missed,
-        }
+        let classes: Vec<_> = classes.iter().enumerate().map(score).collect();
+        let recalls = || classes.iter().filter_map(|class| class.recall);
+        let mean_recall = recalls().sum::<f64>() / recalls().count() as f64;
+        Self { accuracy, std: variance.sqrt(), mean_recall, classes, confusion, missed }
     }
 }

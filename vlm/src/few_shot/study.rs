@@ -6,7 +6,7 @@ use vlm_adapters::{Adapter, Examples, Method};
 
 use super::Evaluation;
 use super::evaluation::Answer;
-use crate::{Classifier, Embedder, Result, host};
+use crate::{Classifier, Embedder, Result, embedding};
 
 const FOLDS: usize = 5;
 
@@ -46,9 +46,30 @@ impl Study {
         self.classes.iter().map(|class| (class.name.as_str(), class.train.len().min(self.shots)))
     }
 
-    /// The number of seeds that a measurement is repeated with.
+    /// The number of seeds that [`evaluate`](Self::evaluate) averages over; 1 where they would all draw the same pictures.
     pub fn seeds(&self) -> usize {
-        self.classes[0].orders.len()
+        self.runs(self.shots)
+    }
+
+    fn runs(&self, shots: usize) -> usize {
+        let is_drawn = self.test_pictures() == 0 || self.classes.iter().any(|class| class.train.len() > shots);
+        if is_drawn { self.classes[0].orders.len() } else { 1 }
+    }
+
+    /// How many pictures of the largest class every measured fit has; 0 if nothing can be measured.
+    pub(super) fn measured_shots(&self) -> usize {
+        let most = self.classes.iter().map(|class| class.train.len()).max().unwrap_or(0);
+        self.shots.min(if self.test_pictures() > 0 { most } else { most - most.div_ceil(FOLDS) })
+    }
+
+    /// The classes that no accuracy covers, since they have no test picture, or none to hold out.
+    pub fn unscored(&self) -> impl Iterator<Item = &str> {
+        let is_tested = self.test_pictures() > 0;
+        let unscored = self
+            .classes
+            .iter()
+            .filter(move |class| if is_tested { class.test.is_empty() } else { class.train.len() == 1 });
+        unscored.map(|class| class.name.as_str())
     }
 
     /// The number of test pictures. With none, [`evaluate`](Self::evaluate) cross-validates.
@@ -56,7 +77,7 @@ impl Study {
         self.classes.iter().map(|class| class.test.len()).sum()
     }
 
-    /// Each scored picture that is a copy of a training picture, and so flatters the accuracy, with that picture.
+    /// Each scored picture that is a copy of a training picture, and so distorts the accuracy, with that picture.
     pub fn copies(&self) -> Vec<(&Path, &Path)> {
         let bits = |picture: &Picture| picture.views[0].iter().map(|value| value.to_bits()).collect::<Vec<_>>();
         let train = || self.classes.iter().flat_map(|class| &class.train);
@@ -99,10 +120,9 @@ impl Study {
     /// If the method fails.
     pub fn evaluate_at(&self, method: &dyn Method, shots: usize) -> Result<Option<Evaluation>> {
         let shots = shots.clamp(1, self.shots);
-        let is_same_for_all_seeds =
-            self.test_pictures() > 0 && self.classes.iter().all(|class| class.train.len() <= shots);
+
         let mut runs = Vec::new();
-        for seed in 0..if is_same_for_all_seeds { 1 } else { self.seeds() } {
+        for seed in 0..self.runs(shots) {
             let mut answers = Vec::new();
             for (train, scored) in self.splits(seed, shots) {
                 answers.extend(self.answers(&self.adapter(method, &train)?, &scored)?);
@@ -149,19 +169,19 @@ impl Study {
         let view = |view: usize| -> Vec<Vec<_>> {
             train.iter().map(|class| class.iter().map(|picture| &picture.views[view]).collect()).collect()
         };
-        let examples = Examples::new(&prompts, &view(0), self.scale, &host::device())?;
+        let examples = Examples::new(&prompts, &view(0), self.scale, &vlm_core::host())?;
         Ok((1..train[0][0].views.len()).try_fold(examples, |examples, index| examples.with_view(&view(index)))?)
     }
 
     fn adapter(&self, method: &dyn Method, train: &Split) -> Result<Adapter> {
-        self.model.workers.run(|| Ok(method.fit(&self.examples(train)?)?))
+        self.model.engine.workers.run(|| Ok(method.fit(&self.examples(train)?)?))
     }
 
     fn answers<'a>(&self, adapter: &Adapter, scored: &Split<'a>) -> Result<Vec<Answer<'a>>> {
         let mut answers = Vec::new();
         for (class, pictures) in scored.iter().enumerate().filter(|(_, pictures)| !pictures.is_empty()) {
-            let vectors = host::matrix(pictures.iter().map(|picture| &picture.views[0]));
-            let chosen = self.model.workers.run(|| adapter.logits(vectors))?.argmax(1).into_data();
+            let vectors = embedding::matrix(pictures.iter().map(|picture| &picture.views[0]));
+            let chosen = self.model.engine.workers.run(|| adapter.logits(vectors))?.argmax(1).into_data();
             let answer =
                 |(picture, chosen): (&&'a Picture, u32)| Answer { path: &picture.path, class, chosen: chosen as usize };
             answers.extend(pictures.iter().zip(chosen.iter()).map(answer));
@@ -175,15 +195,16 @@ impl fmt::Display for Study {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let pictures: usize = self.classes().map(|(_, pictures)| pictures).sum();
         write!(f, "{} classes and {pictures} pictures to learn from; ", self.classes.len())?;
-        let alone = self.classes.iter().filter(|class| class.train.len() == 1).count();
-        match (self.test_pictures(), alone) {
+        match (self.test_pictures(), self.measured_shots()) {
             (tested @ 1.., _) => write!(f, "measured on {tested} test pictures")?,
-            (0, 0) => write!(f, "measured by cross-validation")?,
-            _ if alone == self.classes.len() => {
-                return write!(f, "measuring needs a second picture of a class, or test pictures");
+            (_, 0) => return write!(f, "measuring needs a second picture of a class, or test pictures"),
+            (_, shots) => {
+                write!(f, "measured by cross-validation, whose folds learn from {shots} of the largest class")?
             }
-            _ => write!(f, "measured by cross-validation, except for the classes that have one picture ({alone})")?,
         }
-        if self.seeds() > 1 { write!(f, ", over {} seeds", self.seeds()) } else { Ok(()) }
+        match self.seeds() {
+            1 => Ok(()),
+            seeds => write!(f, ", over {seeds} seeds"),
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! Tiny ViT, DINOv2, ResNet, DETR and BERT checkpoints against transformers.
 
 use vlm::Detector;
+use vlm::bench::{Bench, Case, Weights};
 use vlm::compose::*;
 use vlm::core::parameters;
 use vlm::data::files::read_json;
@@ -311,6 +312,9 @@ fn a_wrong_or_damaged_checkpoint_is_an_error_that_names_its_file() {
     for (name, key, value, mention) in cases {
         let copy = copy_of(name);
         edit_config(copy.path(), |config| config[key] = value.parse().unwrap());
-        assert_mentions(vlm::bench::Encoder::load(copy.path(), exact()), &[copy.path().to_str().unwrap(), mention]);
+        assert_mentions(
+            Bench::new(Case::Encoder, Weights::Pretrained(copy.path()), &exact()),
+            &[copy.path().to_str().unwrap(), mention],
+        );
     }
 }

@@ -85,7 +85,7 @@ fn every_parameter_of_a_loaded_model_gets_a_gradient() {
     let device = Device::flex().autodiff();
     // A key's bias shifts all of a query's scores alike, so its gradient is zero.
     for (name, parameters) in [("clip", 78 - 4), ("siglip", 92 - 5)] {
-        let model = exact().device(device.clone()).load(fixture(name)).unwrap();
+        let model = exact().burn_device(device.clone()).load(fixture(name)).unwrap();
         let model = model.pretrained();
         let (images, texts, network) =
             (model.image_processor().unwrap(), model.text_processor().unwrap(), model.network());

@@ -4,6 +4,7 @@ mod adapters;
 mod backbones;
 mod common;
 mod compose;
+mod devices;
 mod few_shot;
 mod files;
 mod front_door;

@@ -41,7 +41,7 @@ fn bf16_is_near_transformers_and_cannot_be_saved() {
 fn plain_burn_operations_match_transformers() {
     for name in CHECKPOINTS {
         // No kernel takes a tensor that tracks gradients.
-        let model = exact().device(Device::flex().autodiff()).load(fixture(name)).unwrap();
+        let model = exact().burn_device(Device::flex().autodiff()).load(fixture(name)).unwrap();
         assert_matches(&model, name, &expected(name), 1e-4);
     }
 }

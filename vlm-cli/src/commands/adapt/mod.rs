@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use vlm::adapters::Preset;
+use vlm::data::files::folder_of;
 use vlm::few_shot::{FewShot, Page, Study};
 use vlm::{Classifier, Towers};
 
@@ -29,7 +30,7 @@ pub struct Adapt {
     /// Repeat each measurement with N draws [default: 3 with --shots, and otherwise 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1024))]
     seeds: Option<u32>,
-    /// The methods to compare; auto is detailed and saved, or else the first [default: the published ones and auto]
+    /// The methods to compare. If auto is not among them, the first is the one that is saved [default: the published ones and auto]
     #[arg(long, value_name = "M,...", value_delimiter = ',', value_parser = method_parser())]
     method: Vec<Preset>,
     /// The text for a class, whose name replaces {}; repeat it for an ensemble
@@ -95,7 +96,10 @@ impl Adapt {
 
     /// Finds what can be wrong before a model is loaded.
     fn plan(&self) -> vlm::Result<FewShot> {
-        if self.out.is_some() && self.out == self.html {
+        let place = |path: &PathBuf| {
+            path.canonicalize().ok().or_else(|| Some(folder_of(path).canonicalize().ok()?.join(path.file_name()?)))
+        };
+        if self.out.as_ref().and_then(place).is_some_and(|out| Some(out) == self.html.as_ref().and_then(place)) {
             return Err(vlm::Error::Argument("--out and --html name one file; give each its own".into()));
         }
         self.out.iter().try_for_each(Classifier::check_destination)?;
@@ -118,9 +122,23 @@ impl Adapt {
         }
         if let copies @ [(copy, original), ..] = &study.copies()[..] {
             let (count, copy, original) = (copies.len(), path_text(copy), path_text(original));
-            warnings.push(format!(
-                "{count} scored pictures repeat training ones, which flatters the accuracy; {copy} repeats {original}"
-            ));
+            warnings.push(format!("scored pictures that are also training pictures distort the accuracy: {count}, such as {copy}, which is {original}"));
+        }
+        let unscored: Vec<_> = study.unscored().collect();
+        if (1..study.classes().count()).contains(&unscored.len()) {
+            warnings
+                .push(format!("the accuracy leaves out the classes with no picture to score: {}", unscored.join(", ")));
+        }
+        if study.classes().any(|(name, _)| name.eq_ignore_ascii_case("train"))
+            && study.classes().any(|(name, _)| ["test", "val"].contains(&name))
+        {
+            warnings.push(
+                "the classes are named like a data set's splits; --train should name the folder that holds the classes"
+                    .into(),
+            );
+        }
+        if self.out.is_none() {
+            warnings.push("no adapter is saved without --out FILE".into());
         }
         warnings
     }

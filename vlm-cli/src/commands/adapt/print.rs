@@ -26,6 +26,7 @@ impl Report<'_> {
                 "method": method.name(),
                 "accuracy": evaluation.map(|it| it.accuracy),
                 "std": evaluation.map(|it| it.std),
+                "mean_recall": evaluation.map(|it| it.mean_recall),
                 "classes": evaluation.map_or(&[][..], |it| &it.classes),
                 "missed": evaluation.iter().flat_map(|it| &it.missed).map(miss).collect::<Vec<_>>(),
             })
@@ -42,9 +43,11 @@ impl Report<'_> {
     pub fn text(&self, out: &mut impl Write) -> io::Result<()> {
         writeln!(out, "{}", self.study)?;
         let (featured, Some(Evaluation { classes, missed, .. })) = &self.results[self.featured] else { return Ok(()) };
-        writeln!(out, "\n{:14} {:>8} {:>5}", "method", "accuracy", "std")?;
+        writeln!(out, "\n{:14} {:>8} {:>5} {:>12}", "method", "accuracy", "std", "mean recall")?;
         for (method, evaluation) in self.results {
-            evaluation.iter().try_for_each(|it| writeln!(out, "{method:14} {:8.1} {:5.1}", it.accuracy, it.std))?;
+            let Some(Evaluation { accuracy, std, mean_recall, .. }) = evaluation else { continue };
+            let std = if self.study.seeds() > 1 { format!("{std:.1}") } else { "-".into() };
+            writeln!(out, "{method:14} {accuracy:8.1} {std:>5} {mean_recall:12.1}")?;
         }
 
         let heading = format!("class, by {featured}");

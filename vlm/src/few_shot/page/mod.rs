@@ -29,7 +29,7 @@ pub struct Page<'a> {
 impl<'a> Page<'a> {
     /// A page about `study`, with no method yet.
     pub fn new(study: &'a Study) -> Self {
-        let most = study.classes().map(|(_, pictures)| pictures).max().unwrap_or(1);
+        let most = study.measured_shots();
         let doublings = std::iter::successors(Some(1), |shots| Some(shots * 2)).take_while(|&shots| shots < most);
         Self { study, shots: doublings.chain([most]).collect(), curves: Vec::new() }
     }

@@ -1,7 +1,6 @@
 //! SigLIP on real pictures, from the folder `VLM_REFERENCE_DATA`. With `--nocapture` they print the tables of the docs.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::collections::BTreeMap;
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -20,38 +19,45 @@ fn eurosat(model: &Embedder, seeds: u32) -> Study {
     plan.with_test(reference_data("data/eurosat/test")).unwrap().embed(model, Result::unwrap).unwrap()
 }
 
-/// Every box of at least 32 pixels a side, with the photos dealt at random into halves, for the classes that have two in each.
-fn coco(model: &Embedder, seed: u64) -> Study {
-    let root = reference_data("data/coco");
+/// For each seed, the boxes of at least 32 pixels a side, with the photos dealt at random into halves, for the classes that have two in each.
+fn coco(model: &Embedder, seeds: u64) -> Vec<Study> {
+    let (root, scratch) = (reference_data("data/coco"), TempDir::new().unwrap());
     let file: Value = vlm::data::files::read_json(&root.join("instances_val2017.json")).unwrap();
     let list = |key: &str| file[key].as_array().unwrap().iter();
-    let text = |key, id: &Value, field: &str| list(key).find(|it| it["id"] == *id).unwrap()[field].as_str().unwrap();
-    let training: BTreeSet<_> = Rng::with_seed(seed)
-        .choose_multiple(list("images").map(|it| it["id"].as_u64()), list("images").count() / 2)
-        .into_iter()
-        .collect();
-    let mut classes = BTreeMap::<_, [Vec<_>; 2]>::new();
-    for object in list("annotations").filter(|it| it["iscrowd"] == 0) {
-        let corners = [0, 1, 2, 3].map(|at| object["bbox"][at].as_f64().unwrap() as u32);
-        if corners[2].min(corners[3]) >= 32 {
-            let half = usize::from(training.contains(&object["image_id"].as_u64()));
-            let class = classes.entry(text("categories", &object["category_id"], "name")).or_default();
-            class[half].push((text("images", &object["image_id"], "file_name"), corners));
-        }
-    }
-    let folder = TempDir::new().unwrap();
-    for (class, halves) in classes.iter().filter(|(_, halves)| halves.iter().all(|half| half.len() >= 2)) {
-        for (half, crops) in ["test", "train"].into_iter().zip(halves) {
-            let class = folder.path().join(half).join(class);
-            std::fs::create_dir_all(&class).unwrap();
-            for (index, &(photo, [x, y, width, height])) in crops.iter().enumerate() {
-                let photo = vlm::image::open(root.join("val2017").join(Path::new(photo))).unwrap();
-                photo.crop_imm(x, y, width, height).save(class.join(format!("{index}.bmp"))).unwrap();
+    let mut classes = BTreeMap::<_, Vec<_>>::new();
+    for (index, photo) in list("images").enumerate() {
+        let pixels = vlm::image::open(root.join("val2017").join(photo["file_name"].as_str().unwrap())).unwrap();
+        for object in list("annotations").filter(|it| it["image_id"] == photo["id"] && it["iscrowd"] == 0) {
+            let [x, y, width, height] = [0, 1, 2, 3].map(|at| object["bbox"][at].as_f64().unwrap() as u32);
+            let class =
+                list("categories").find(|it| it["id"] == object["category_id"]).unwrap()["name"].as_str().unwrap();
+            if width.min(height) >= 32 {
+                let name = format!("{}.bmp", object["id"]);
+                pixels.crop_imm(x, y, width, height).save(scratch.path().join(&name)).unwrap();
+                classes.entry(class).or_default().push((index, name));
             }
         }
     }
-    let plan = FewShot::read(folder.path().join("train")).unwrap().with_test(folder.path().join("test")).unwrap();
-    plan.with_shots(16).with_seeds(1).embed(model, Result::unwrap).unwrap()
+    let study = |seed: u64| {
+        let (photos, folder) = (list("images").count(), scratch.path().join(seed.to_string()));
+        let training = Rng::with_seed(seed).choose_multiple(0..photos, photos / 2);
+        for (class, crops) in &classes {
+            let halves: (Vec<_>, Vec<_>) = crops.iter().partition(|(photo, _)| training.contains(photo));
+            if halves.0.len().min(halves.1.len()) < 2 {
+                continue;
+            }
+            for (half, crops) in [("train", halves.0), ("test", halves.1)] {
+                let class = folder.join(half).join(class);
+                std::fs::create_dir_all(&class).unwrap();
+                crops
+                    .iter()
+                    .for_each(|(_, name)| std::fs::hard_link(scratch.path().join(name), class.join(name)).unwrap());
+            }
+        }
+        let plan = FewShot::read(folder.join("train")).unwrap().with_test(folder.join("test")).unwrap();
+        plan.with_shots(16).with_seeds(1).embed(model, Result::unwrap).unwrap()
+    };
+    (0..seeds).map(study).collect()
 }
 
 fn accuracy(studies: &[Study], method: Preset, shots: usize) -> f64 {
@@ -90,7 +96,7 @@ fn reference_data_each_method_reaches_its_accuracy() {
 #[ignore = "downloads a model, needs VLM_REFERENCE_DATA, and takes minutes"]
 fn reference_data_slow_auto_is_best_on_average_and_never_far_behind() {
     let model = Embedder::load(DEFAULT_MODEL).unwrap();
-    let sets = [vec![eurosat(&model, 10)], (0..10).map(|seed| coco(&model, seed)).collect()];
+    let sets = [vec![eurosat(&model, 10)], coco(&model, 10)];
     let mut rows = BTreeMap::new();
     for &method in Preset::ALL {
         let row = sets.each_ref().map(|studies| SHOTS.map(|shots| accuracy(studies, method, shots)));

@@ -8,4 +8,5 @@ mod losses;
 mod refusals;
 mod saving;
 mod training;
-mod zoo;
+
+use vlm_conformance::zoo;

@@ -79,6 +79,7 @@ fn damaged_later_and_foreign_files_are_errors() {
     };
     assert_mentions(load_bytes(&whole[..whole.len() - 1]), &["not a whole adapter"]);
     assert_mentions(model.load_classifier(fixture("siglip/model.safetensors")), &["is not an adapter"]);
+    assert_mentions(model.load_classifier(picture("9x7.png")), &["is not an adapter"]);
     let mut later = whole.clone();
     later[whole.windows(10).position(|at| at == br#"format\":1"#).unwrap() + 9] = b'2';
     assert_mentions(load_bytes(&later), &["format 2", "upgrade"]);

@@ -54,6 +54,7 @@ fn cross_validation_holds_out_each_picture_once_with_its_views_but_never_a_lone_
     assert_eq!([4, 5].map(|folds| uses.values().filter(|&&count| count == folds).count()), [10, 1]);
 
     assert_eq!((evaluation.accuracy, evaluation.confusion), (70.0, vec![vec![7, 0, 0], vec![3, 0, 0], vec![0; 3]]));
+    assert_eq!((evaluation.mean_recall, study.unscored().collect()), (50.0, vec!["c"]));
     let scores: Vec<_> = evaluation.classes.iter().map(|it| (it.pictures, it.precision, it.recall)).collect();
     assert_eq!(scores, [(7, Some(70.0), Some(100.0)), (3, None, Some(0.0)), (0, None, None)]);
     let missed: Vec<_> = evaluation.missed.iter().map(|it| (it.path.clone(), &*it.label, &*it.predicted)).collect();
@@ -79,7 +80,7 @@ fn the_page_has_its_three_figures_and_names_stay_text() {
     page.add("first", &spy, &evaluation).unwrap();
     page.save(&path, Some(("first", &evaluation))).unwrap();
     let html = fs::read_to_string(path).unwrap();
-    assert!(html.contains("<th>Shots</th><th>1</th><th>2</th><th>4</th><th>6</th>") && html.contains("<td>75.0</td>"));
+    assert!(html.contains("<th>Shots</th><th>1</th><th>2</th><th>4</th></tr>") && html.contains("<td>75.0</td>"));
     assert!(html.contains("<th>&lt;script&gt;</th><td style") && html.contains("&amp; and &lt;script&gt;: "));
     assert!(!html.contains("<script") && !html.contains("http") && !html.contains("NaN"));
 }

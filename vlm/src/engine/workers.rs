@@ -53,6 +53,15 @@ impl Workers {
             job()
         })
     }
+
+    /// Runs `background` on the workers, and meanwhile `foreground` on the calling thread.
+    pub fn beside<B: Send, F>(&self, background: impl FnOnce() -> B + Send, foreground: impl FnOnce() -> F) -> (B, F) {
+        std::thread::scope(|scope| {
+            let background = scope.spawn(|| self.run(background));
+            let foreground = foreground();
+            (background.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), foreground)
+        })
+    }
 }
 
 struct Turn<'a>(&'a Workers);

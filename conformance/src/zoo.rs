@@ -1,5 +1,7 @@
 //! A tiny model of every kind, and random samples for it. Widths differ wherever they may.
 
+#![allow(missing_docs, reason = "fixtures, shared with the tests of `vlm`")]
+
 use vlm::compose::*;
 
 pub const VOCABULARY: usize = 13;
@@ -27,7 +29,7 @@ pub const OBJECTIVES: [&str; 14] = [
 ];
 
 pub fn init(seed: u64) -> Init {
-    Init::new(&Device::flex().autodiff(), seed)
+    Init::new(&host().autodiff(), seed)
 }
 
 pub fn layers(width: usize, depth: usize) -> TransformerConfig {
@@ -81,7 +83,11 @@ pub fn text_encoder(causal: bool, init: &mut Init) -> TextTransformer {
 
 /// Its text encoder is causal for odd seeds.
 pub fn model(extractor_name: &str, fusion_name: &str, seed: u64) -> AnyVlp {
-    let init = &mut init(seed);
+    model_on(&host(), extractor_name, fusion_name, seed)
+}
+
+pub fn model_on(device: &Device, extractor_name: &str, fusion_name: &str, seed: u64) -> AnyVlp {
+    let init = &mut Init::new(&device.clone().autodiff(), seed);
     let (vision, text) = (extractor(extractor_name, init).unwrap(), AnyText::new(text_encoder(seed % 2 == 1, init)));
     let fusion = fusion(fusion_name, Widths::of(&vision, &text), init).unwrap();
     Vlp::new(vision, text, fusion).unwrap()
@@ -109,7 +115,8 @@ pub fn with_objective<M: Model + Part>(task: Task<M>, name: &str) -> Result<Task
 }
 
 pub fn task<M: Model + Part>(model: M, objectives: &[&str]) -> Result<Task<M>> {
-    objectives.iter().try_fold(Task::new(model, &mut init(1)), |task, name| with_objective(task, name))
+    let init = &mut Init::new(&model.token_embeddings().device().autodiff(), 1);
+    objectives.iter().try_fold(Task::new(model, init), |task, name| with_objective(task, name))
 }
 
 /// With every objective that accepts the model.
@@ -148,5 +155,5 @@ fn sample(extractor: &str, count: usize, rng: &mut Rng) -> Sample {
 }
 
 pub fn batch(samples: &[Sample]) -> Batch {
-    Sample::stack(samples, &Device::flex()).unwrap()
+    Sample::stack(samples, &host()).unwrap()
 }
