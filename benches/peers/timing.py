@@ -7,7 +7,7 @@ from collections.abc import Callable
 import torch
 
 SECONDS = 2.0
-DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
+DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16, "f16": torch.float16}
 
 
 def median_seconds(call: Callable[[], object]) -> float:

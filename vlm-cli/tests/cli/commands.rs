@@ -139,6 +139,30 @@ fn bench_times_an_encoder_of_each_kind() {
 }
 
 #[test]
+fn bench_with_random_weights_reads_only_a_config() {
+    let folder = workspace();
+    fs::copy(fixture("siglip/config.json"), folder.path().join("in/config.json")).unwrap();
+    for arguments in ["image --model in", "text"] {
+        let line = run(&mut vlm(folder.path(), &format!("bench {arguments} --random --seconds 0 --batch 1 --json")))
+            .expect(0, &[])
+            .json();
+        assert!(line["per_s"].as_f64() > Some(0.0), "{line}");
+    }
+}
+
+#[test]
+fn devices_lists_the_cpu_with_its_instructions_and_an_absent_one_is_an_error() {
+    let folder = workspace();
+    let report = run(vlm(folder.path(), "devices --json").env("VLM_ISA", "portable")).expect(0, &[]).json();
+    assert_eq!(
+        report["devices"][0],
+        json!({"device": "cpu", "hardware": "CPU", "name": "portable", "precision": "f32"})
+    );
+    with_clip(&folder, "embed --images in --out x.npy --device cuda:99").expect(1, &["cuda:99", "choose from: cpu"]);
+    with_clip(&folder, "embed --images in --out x.npy --device tpu").expect(2, &["wgpu[:N]"]);
+}
+
+#[test]
 fn without_bf16_instructions_the_default_is_f32() {
     let folder = workspace();
     let mut command = vlm(folder.path(), "bench text --seconds 0 --batch 1 --json --model");

@@ -7,3 +7,4 @@ mod common;
 mod hub;
 #[cfg(feature = "hub")]
 mod mock_hub;
+mod on_device;
