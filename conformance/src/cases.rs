@@ -78,14 +78,15 @@ fn detector(run: Run) -> vlm::Result<Outcome> {
     })?)
 }
 
-/// Heads of 64 and a length of 64, so that a GPU's tiled products and flash attention apply, with and without causality.
+/// Heads of 64 and a length that is padded to 64, so that a GPU's tiled products and flash attention apply, under each kind of mask.
 fn wide_block(run: Run) -> vlm::Result<Outcome> {
     let block =
         BlockConfig::new(128, 2, 256).with_gated(true).with_activation(Activation::Silu).with_layer_scale(Some(0.5));
-    let x = Tokens::new(Init::new(run.device, 2).random([2, 64, 128], 1.0).val());
+    let x = Tokens::new(Init::new(run.device, 2).random([2, 50, 128], 1.0).val());
+    let padded = x.clone().with_padding(Some(Padding::from_lengths(&[50, 21], 50)?))?;
+    let inputs = [x, padded.clone(), padded.with_visibility(Visibility::Causal)?];
     Ok(run.passes(TransformerConfig::new(block, 1).init(&mut run.init())?, |layers| {
-        let seen = |visibility| real(&layers.forward(x.clone().with_visibility(visibility)?, None));
-        Ok(vec![seen(Visibility::Full)?, seen(Visibility::Causal)?])
+        inputs.iter().map(|x| real(&layers.forward(x.clone(), None))).collect()
     })?)
 }
 

@@ -10,10 +10,10 @@ use crate::ops::cpu;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Precision {
-    /// bf16 where the hardware has it, f16 on a GPU that has only that, and f32 elsewhere. Convolutions stay f32.
+    /// bf16 on a CPU and f16 on a GPU, where the hardware has them, and f32 elsewhere. Convolutions stay f32.
     #[default]
     Auto,
-    /// The reference's own numbers.
+    /// The reference's own numbers, except on a GPU's tensor cores, where burn rounds f32 operands to 11 bits.
     F32,
     /// Twice as fast, in half the memory. A CPU without the instructions emulates them, more slowly than f32.
     Bf16,
@@ -35,7 +35,8 @@ impl Precision {
         let is_offered = |half: &Self| {
             !device.is_autodiff() && Hardware::of(device) != Hardware::Cpu && device.supports_dtype(half.dtype())
         };
-        [Self::Bf16, Self::F16].into_iter().filter(is_wanted).find(is_offered)
+        // Older NVIDIA cards report bf16, and have tensor cores for f16 alone.
+        [Self::F16, Self::Bf16].into_iter().filter(is_wanted).find(is_offered)
     }
 
     /// For the CPU kernels.

@@ -8,7 +8,7 @@ use vlm_data::picture::{Pixels, Size};
 use vlm_encoders::Detr;
 use vlm_models::DetectorProcessor;
 
-use crate::engine::Engine;
+use crate::engine::{Engine, read_back};
 use crate::{ImageSource, LoadOptions, Result};
 
 /// A pretrained DETR, which finds objects in a photo and describes each as a region.
@@ -91,7 +91,8 @@ impl Detector {
         let (size, [_, _, feature_width], labels) = (pixels.original_size(), proposals.features.dims(), self.labels());
         let [features, distributions, boxes] =
             [proposals.features, activation::softmax(proposals.logits, 2), proposals.boxes]
-                .map(|values| values.into_data().iter().collect::<Vec<f32>>());
+                .map(|values| read_back(values).map_err(crate::Error::Run));
+        let (features, distributions, boxes) = (features?, distributions?, boxes?);
         if !distributions.iter().chain(&boxes).all(|value| value.is_finite()) {
             return Err(crate::Error::Run(
                 "it gives numbers that are not finite; get a fresh copy of its weights".into(),

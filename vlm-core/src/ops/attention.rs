@@ -2,7 +2,10 @@ use burn::tensor::ops::AttentionModuleOptions;
 use burn::tensor::{Tensor, activation, module};
 
 use super::cpu;
-use crate::{Mask, Precision, Visibility};
+use crate::{Hardware, Mask, Precision, Visibility};
+
+/// burn's flash kernel for tensor cores takes whole stages of queries, which no grid of patches makes by itself.
+const FLASH_QUERIES: usize = 64;
 
 /// Scaled dot-product attention over `heads` equal slices of the width.
 ///
@@ -23,23 +26,31 @@ pub fn attention(
     if let Some(y) = cpu::attention([&query, &key, &value], heads, mask, precision) {
         return y;
     }
-    let [batch, queries, width] = query.dims();
-    let [_, keys, _] = key.dims();
+    let ([batch, queries, width], [_, keys, _], device) = (query.dims(), key.dims(), query.device());
+    let may_flash = Hardware::of(&device) != Hardware::Cpu && !device.is_autodiff();
+    // Causality hides padding at the end from every real query, and spares a GPU a mask in each layer.
+    let padding = mask.padding.as_ref().filter(|padding| {
+        let is_trailing = (0..batch).all(|row| padding.row(row).is_sorted_by(|a, b| a >= b));
+        !(may_flash && mask.visibility == Visibility::Causal && is_trailing)
+    });
+    let is_causal = padding.is_none() && mask.visibility == Visibility::Causal && queries <= keys;
+    let is_full = mask.visibility == Visibility::Full;
+    let can_grow = may_flash && queries >= FLASH_QUERIES / 2 && (is_full || is_causal && queries == keys);
+    let added = if can_grow { queries.next_multiple_of(FLASH_QUERIES) - queries } else { 0 };
 
-    // Without a dense mask, GPU backends can choose their flash kernel.
-    let (hidden, is_causal) = match (&mask.padding, &mask.visibility) {
-        (None, Visibility::Full) => (None, false),
-        (None, Visibility::Causal) if queries <= keys => (None, true),
-        _ => (Some(mask.hidden([batch, queries, keys], &query.device()).expand([batch, heads, queries, keys])), false),
-    };
-    let options = AttentionModuleOptions { is_causal, ..Default::default() };
+    let needs_mask = padding.is_some() || !(is_full || is_causal);
+    let hidden = needs_mask
+        .then(|| mask.hidden([batch, queries + added, keys], &device).expand([batch, heads, queries + added, keys]));
     let own = query.dtype();
-    let narrow = precision.half_on(&query.device()).map_or(own, Precision::dtype);
-    let [query, key, value] = [query, key, value].map(|x| split(x.cast(narrow), heads));
-    module::attention(query, key, value, hidden, None, options)
-        .cast(own)
-        .swap_dims(1, 2)
-        .reshape([batch, queries, width])
+    let narrow = precision.half_on(&device).map_or(own, Precision::dtype);
+    let prepare = |x: Tensor<3>, added: usize| {
+        let zeros = (added > 0).then(|| Tensor::zeros([batch, added, width], (&device, narrow)));
+        split(zeros.into_iter().fold(x.cast(narrow), |x, zeros| Tensor::cat(vec![x, zeros], 1)), heads)
+    };
+    let [key, value] = [key, value].map(|x| prepare(x, if is_causal { added } else { 0 }));
+    let options = AttentionModuleOptions { is_causal, ..Default::default() };
+    let read = module::attention(prepare(query, added), key, value, hidden, None, options);
+    read.narrow(2, 0, queries).cast(own).swap_dims(1, 2).reshape([batch, queries, width])
 }
 
 /// The weights that [`attention`] gives to the keys, `[batch, heads, queries, keys]`.

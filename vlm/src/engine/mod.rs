@@ -66,9 +66,16 @@ impl Engine {
         let padded: Vec<_> = batch.iter().cycle().take(round_up(batch.len())).collect();
         let raw = tower.forward(&padded, round_up, &self.device).map_err(|error| error.to_string())?;
         let ([_, width], lengths) = (raw.dims(), raw.clone().square().sum_dim(1).sqrt());
-        let rows = Tensor::cat(vec![vlm_core::ops::unit_length(raw), lengths], 1).try_into_data();
-        let rows = rows.map_err(|cause| format!("its device failed ({cause}); free its memory, or choose another"))?;
-        let values: Vec<f32> = rows.iter().collect();
+        let values = read_back(Tensor::cat(vec![vlm_core::ops::unit_length(raw), lengths], 1))?;
         Ok(values.chunks(width + 1).take(batch.len()).map(|row| (row[..width].into(), row[width])).collect())
     }
+}
+
+/// Waits for a result. This is where a device's failure shows.
+pub(crate) fn read_back<const D: usize>(result: Tensor<D>) -> Result<Vec<f32>, String> {
+    let data = result.try_into_data();
+    Ok(data
+        .map_err(|cause| format!("its device failed ({cause}); free its memory, or choose another"))?
+        .iter()
+        .collect())
 }
