@@ -1,6 +1,6 @@
-use vlm::adapters::{Examples, Method, Preset};
+use vlm::adapters::{Aggregation, Examples, Method, Preset, ProjectorConfig};
 use vlm::compose::*;
-use vlm::core::{host, parameters};
+use vlm::core::{Cache, host, parameters};
 
 use crate::passes::{Run, real};
 use crate::{Deviation, Outcome, zoo};
@@ -37,6 +37,8 @@ pub fn cases() -> Vec<Case> {
     cases.push(Case::new("encoder text", |run| text(false, run)));
     cases.push(Case::new("encoder causal-text", |run| text(true, run)));
     cases.push(Case::new("encoder detr", detector));
+    cases.push(Case::new("encoder language-model", language_model));
+    cases.push(Case::new("adapter connector", connector));
     cases.push(Case::new("layer gated-wide", wide_block));
     cases.extend(zoo::FUSIONS.map(|name| Case::new(format!("fusion {name}"), move |run| fusion(name, run))));
     cases.extend(zoo::OBJECTIVES.map(|name| Case::new(format!("objective {name}"), move |run| objective(name, run))));
@@ -75,6 +77,32 @@ fn detector(run: Run) -> vlm::Result<Outcome> {
     Ok(run.passes(detr, |detr| {
         let proposals = detr.forward(batch.visual())?;
         Ok(vec![proposals.logits.reshape([-1]), proposals.boxes.reshape([-1])])
+    })?)
+}
+
+/// Whole, and then a token at a time from the cache, which has no gradient.
+fn language_model(run: Run) -> vlm::Result<Outcome> {
+    let mut layers = TransformerConfig::decoder(8, 4, 1);
+    layers.block.key_value_heads = Some(2);
+    let model = LanguageModelConfig::new(zoo::VOCABULARY, 16, layers).init(&mut run.init())?;
+    let logits = |model: &LanguageModel, ids: &[u32], cache: Option<&mut Cache>| {
+        let states = model.forward(Tokens::new(model.embed(ids)?.unsqueeze() * 50.0), cache)?;
+        Ok(model.logits(states.values()).reshape([-1]))
+    };
+    let mut outcome = run.passes(model.clone(), |model| Ok(vec![logits(model, &[3, 1, 4, 1, 5], None)?]))?;
+    let (packed, mut cache) =
+        (if run.is_reference { model } else { pack(model.valid(), Precision::F32) }, Cache::new(16));
+    for ids in [&[3, 1, 4][..], &[1], &[5]] {
+        outcome.push("the cached logits", logits(&packed, ids, Some(&mut cache))?);
+    }
+    Ok(outcome)
+}
+
+fn connector(run: Run) -> vlm::Result<Outcome> {
+    let frames = Init::new(run.device, 2).random([3, 4, 4, 2], 1.0).val();
+    Ok(run.passes(ProjectorConfig::new(2, 8).with_shuffle(2).with_depth(2).init(&mut run.init())?, |connector| {
+        let tokens = connector.project(connector.group(frames.clone())?);
+        [Aggregation::Both, Aggregation::D2].into_iter().map(|it| Ok(it.apply(tokens.clone())?.reshape([-1]))).collect()
     })?)
 }
 

@@ -10,7 +10,7 @@ use crate::progress;
 #[derive(Args)]
 #[command(next_help_heading = "Common options")]
 pub struct Common {
-    /// A folder, or a name on the Hugging Face Hub; NAME@REVISION pins a branch, tag or commit [default: google/siglip-base-patch16-224]
+    /// A folder, or a name on the Hugging Face Hub; NAME@REVISION pins a branch, tag or commit [default: google/siglip-base-patch16-224, or HuggingFaceTB/SmolVLM-256M-Instruct for answers]
     #[arg(long, value_name = "NAME|DIR")]
     pub model: Option<PathBuf>,
     /// Where the model runs: auto, cpu, ndarray, wgpu[:N] or cuda[:N]; see `vlm devices`
@@ -37,11 +37,11 @@ enum Precision {
 
 impl Common {
     pub fn load(&self, towers: Towers) -> vlm::Result<Embedder> {
-        self.options().towers(towers).load(self.model())
+        self.options().towers(towers).load(self.model_or(vlm::DEFAULT_MODEL))
     }
 
-    pub fn model(&self) -> &Path {
-        self.model.as_deref().unwrap_or(Path::new(vlm::DEFAULT_MODEL))
+    pub fn model_or(&self, default: &'static str) -> &Path {
+        self.model.as_deref().unwrap_or(Path::new(default))
     }
 
     pub fn options(&self) -> LoadOptions {

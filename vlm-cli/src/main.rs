@@ -9,13 +9,14 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-/// Embed, classify, adapt and evaluate with pretrained vision-language models.
+/// Embed, classify, adapt, ask and evaluate with pretrained vision-language models.
 #[derive(Parser)]
 #[command(name = "vlm", version)]
 enum Command {
     Embed(commands::Embed),
     Classify(commands::Classify),
     Adapt(commands::Adapt),
+    Ask(commands::Ask),
     /// Measure a model on labelled data
     #[command(subcommand)]
     Eval(commands::Eval),
@@ -29,6 +30,7 @@ fn main() -> ExitCode {
         Command::Embed(command) => command.run(out),
         Command::Classify(command) => command.run(out),
         Command::Adapt(command) => command.run(out),
+        Command::Ask(command) => command.run(out),
         Command::Eval(command) => command.run(out),
         Command::Bench(command) => command.run(out),
         Command::Devices(command) => command.run(out),

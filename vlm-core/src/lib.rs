@@ -1,6 +1,7 @@
 //! What the `vlm` crates share: batches, token sequences and their masks, the traits of a model's
 //! parts, the few operations that every layer calls, and the one transformer block.
 
+mod cache;
 mod device;
 mod error;
 mod init;
@@ -19,6 +20,7 @@ mod tokens;
 mod trace;
 mod weight;
 
+pub use cache::Cache;
 pub use device::{DeviceChoice, DeviceInfo, Hardware, devices, host};
 pub use error::{Error, Result};
 pub use fastrand::Rng;

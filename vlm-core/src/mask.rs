@@ -113,6 +113,16 @@ impl Mask {
         (0..batch).flat_map(move |row| (first..first + queries).map(move |position| (row, position)))
     }
 
+    /// For each row, the number of real keys before each query, so that padding shifts no position.
+    pub(crate) fn counted_positions(&self, [batch, queries, keys]: [usize; 3]) -> Vec<Vec<usize>> {
+        let row = |row| {
+            let counts = (0..keys)
+                .scan(0, move |count, at| Some(std::mem::replace(count, *count + usize::from(self.is_real(row, at)))));
+            counts.skip(keys - queries).collect()
+        };
+        (0..batch).map(row).collect()
+    }
+
     fn shows(&self, row: usize, position: usize, key: usize) -> bool {
         key < self.reach(row, position) && self.is_real(row, key)
     }

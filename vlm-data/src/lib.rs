@@ -1,4 +1,4 @@
-//! Reading and writing users' files: pictures, texts, tokenizers, captions and vectors; and
+//! Reading and writing users' files: pictures, videos, texts, tokenizers, captions and vectors; and
 //! turning samples into batches.
 
 mod captions;
@@ -10,6 +10,7 @@ pub mod picture;
 mod sample;
 pub mod shapes;
 pub mod text;
+pub mod video;
 
 pub use captions::{CaptionedImage, read_captions};
 pub use classes::{ClassFolder, class_folders};

@@ -86,6 +86,25 @@ impl PatchEncoder {
         self.positions.lazy_shape()[0]
     }
 
+    /// How many of those tokens are patches.
+    pub fn patches(&self) -> usize {
+        self.config.side().pow(2)
+    }
+
+    /// This encoder cut to `depth` blocks, without its last norm.
+    ///
+    /// # Errors
+    ///
+    /// If it has fewer blocks.
+    pub fn up_to(self, depth: usize) -> Result<Self> {
+        let (transformer, _) = self.transformer.split(depth)?;
+        Ok(Self {
+            config: PatchEncoderConfig { transformer: transformer.config().clone(), ..self.config },
+            transformer,
+            ..self
+        })
+    }
+
     /// The side, in pixels, of such a picture.
     pub fn image_size(&self) -> usize {
         self.config.image_size

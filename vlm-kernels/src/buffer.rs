@@ -2,7 +2,7 @@ use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Mutex, PoisonError};
 
-use memmap2::MmapMut;
+use memmap2::{MmapMut, MmapOptions};
 
 const HUGE_PAGE: usize = 2 << 20;
 /// The most memory that waits for reuse, in bytes.
@@ -20,6 +20,15 @@ pub(crate) struct Pages {
 }
 
 impl Pages {
+    /// In small pages, for memory of which only scattered parts may be used.
+    pub fn sparse(values: usize) -> Self {
+        let bytes = values * size_of::<f32>();
+        let map = MmapOptions::new().len(bytes).no_reserve_swap().map_anon().expect("out of memory");
+        #[cfg(target_os = "linux")]
+        map.advise(memmap2::Advice::NoHugePage).ok();
+        Self { map, start: 0, bytes }
+    }
+
     pub fn new(values: usize) -> Self {
         let bytes = values * size_of::<f32>();
         // Slack that is never touched costs no memory.

@@ -25,6 +25,9 @@ pub(crate) trait Encoding {
     /// Value `index` of a word.
     fn decode(word: f32, index: usize) -> f32;
 
+    /// The word with another value at `index`.
+    fn replace(word: f32, index: usize, value: f32) -> f32;
+
     /// Adds to each sum the products of its lane's two words.
     fn dot<S: Simd>(simd: S, sums: S::Vector, a: S::Vector, b: S::Vector) -> S::Vector;
 
@@ -71,6 +74,10 @@ impl Encoding for F32 {
         word
     }
 
+    fn replace(_: f32, _: usize, value: f32) -> f32 {
+        value
+    }
+
     #[inline(always)]
     fn dot<S: Simd>(simd: S, sums: S::Vector, a: S::Vector, b: S::Vector) -> S::Vector {
         simd.mul_add(a, b, sums)
@@ -99,6 +106,11 @@ impl Encoding for Bf16 {
 
     fn decode(word: f32, index: usize) -> f32 {
         f32::from_bits(word.to_bits() >> (16 * index) << 16)
+    }
+
+    fn replace(word: f32, index: usize, value: f32) -> f32 {
+        let bits = u32::from(half::bf16::from_f32(value).to_bits());
+        f32::from_bits(word.to_bits() & 0xFFFF_0000_u32 >> (16 * index) | bits << (16 * index))
     }
 
     #[inline(always)]

@@ -1,5 +1,5 @@
 //! CPU kernels over plain slices: packed products and convolutions with fused epilogues, attention,
-//! layer normalisation, pooling and Adam.
+//! norms, rotary positions, pooling and Adam.
 //!
 //! Instructions are chosen at run time, and work is shared among the threads of the current rayon
 //! pool. A row's result is the same, bit for bit, whatever the other rows and the thread count.
@@ -16,6 +16,7 @@ mod matrix;
 mod norm;
 mod pack;
 mod patches;
+mod rotary;
 mod scratch;
 mod simd;
 mod strips;
@@ -23,15 +24,16 @@ mod tile;
 
 pub use activation::Activation;
 pub use adam::AdamStep;
-pub use attention::Attention;
+pub use attention::{Attention, KeyValueCache, Source};
 pub use buffer::Buffer;
 pub use epilogue::Epilogue;
 pub use format::Format;
 pub use isa::Isa;
 pub use linear::{convolve, linear, linear_chain};
 pub use matrix::PackedMatrix;
-pub use norm::layer_norm;
+pub use norm::{layer_norm, rms_norm};
 pub use patches::{Patches, Window};
+pub use rotary::rotate;
 
 #[cfg(test)]
 mod tests;

@@ -13,8 +13,25 @@ const VALUES_PER_TASK: usize = 1 << 13;
 ///
 /// If `gain` is empty, `bias` has another length, or `x` does not make whole rows of that length.
 pub fn layer_norm(isa: Isa, x: &[f32], gain: &[f32], bias: &[f32], epsilon: f32) -> Buffer {
+    norm(isa, x, gain, Some(bias), epsilon)
+}
+
+/// Divides each row of `x` by its root mean square, then scales it by `gain`.
+///
+/// # Panics
+///
+/// If `gain` is empty, or `x` does not make whole rows of that length.
+pub fn rms_norm(isa: Isa, x: &[f32], gain: &[f32], epsilon: f32) -> Buffer {
+    norm(isa, x, gain, None, epsilon)
+}
+
+/// Rows are centred only if there is a bias.
+fn norm(isa: Isa, x: &[f32], gain: &[f32], bias: Option<&[f32]>, epsilon: f32) -> Buffer {
     let width = gain.len();
-    assert!(width > 0 && bias.len() == width && x.len().is_multiple_of(width), "the input must make whole rows");
+    assert!(
+        width > 0 && bias.is_none_or(|bias| bias.len() == width) && x.len().is_multiple_of(width),
+        "the input must make whole rows"
+    );
     let mut out = Buffer::take(x.len());
     let task = VALUES_PER_TASK.next_multiple_of(width);
     out.par_chunks_mut(task).zip(x.par_chunks(task)).for_each(|(out, x)| {
@@ -29,15 +46,16 @@ pub fn layer_norm(isa: Isa, x: &[f32], gain: &[f32], bias: &[f32], epsilon: f32)
 }
 
 #[inline(always)]
-fn normalise<S: Simd>(simd: S, row: &[f32], gain: &[f32], bias: &[f32], epsilon: f32, out: &mut [f32]) {
+fn normalise<S: Simd>(simd: S, row: &[f32], gain: &[f32], bias: Option<&[f32]>, epsilon: f32, out: &mut [f32]) {
     let count = row.len() as f32;
-    let mean = power_sum::<S, false>(simd, row, 0.0) / count;
+    let mean = if bias.is_some() { power_sum::<S, false>(simd, row, 0.0) / count } else { 0.0 };
     // A second pass, since the mean of squares less the squared mean cancels badly where the mean is large.
     let variance = power_sum::<S, true>(simd, row, mean) / count;
     let (mean, scale) = (simd.splat(mean), simd.splat((variance + epsilon).sqrt().recip()));
     for at in (0..row.len()).step_by(S::LANES) {
         let unit = simd.mul(simd.sub(simd.load(&row[at..]), mean), scale);
-        simd.store(simd.mul_add(unit, simd.load(&gain[at..]), simd.load(&bias[at..])), &mut out[at..]);
+        let shift = if let Some(bias) = bias { simd.load(&bias[at..]) } else { simd.splat(0.0) };
+        simd.store(simd.mul_add(unit, simd.load(&gain[at..]), shift), &mut out[at..]);
     }
 }
 

@@ -1,11 +1,11 @@
 //! `preprocessor_config.json`, or the `image_processor` part of `processor_config.json`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use vlm_data::files::read_json;
-use vlm_data::picture::{Filter, ImageProcessor, ImageProcessorConfig, Resize, Size};
+use vlm_data::picture::{Filter, ImageProcessor, ImageProcessorConfig, Resize, Size, Tiling};
 
 use crate::settings::with_defaults;
 use crate::{Error, ModelFiles, Result};
@@ -114,18 +114,59 @@ impl From<PerChannel> for [f32; 3] {
 
 /// The processor, and the file that describes it.
 pub(crate) fn read(files: &ModelFiles, defaults: Defaults) -> Result<(ImageProcessor, PathBuf)> {
-    let mut path = files.get_any(&["processor_config.json", OWN_FILE])?;
-    let given = match read_json::<Map<String, Value>>(&path)?.remove("image_processor") {
-        Some(nested) => nested,
-        None => {
-            path = files.get(OWN_FILE)?;
-            read_json(&path)?
-        }
-    };
+    let (given, path) = find(files)?;
     let class = given["image_processor_type"].as_str().or(given["feature_extractor_type"].as_str());
-    let defaults = class.and_then(Defaults::of_class).unwrap_or(defaults);
-    let settings: Settings = with_defaults(&path, defaults.settings(), &given)?;
-    Ok((settings.config().map_err(Error::settings(&path))?.init().map_err(Error::settings(&path))?, path))
+    Ok((parse(&given, class.and_then(Defaults::of_class).unwrap_or(defaults).settings(), &path)?, path))
+}
+
+/// Idefics3's processor: that of one tile, the tiling with whether it splits pictures, and the file.
+pub(crate) fn read_tiled(files: &ModelFiles) -> Result<(ImageProcessor, (Tiling, bool), PathBuf)> {
+    #[derive(Deserialize)]
+    struct Tiled {
+        size: Longest<4096>,
+        max_image_size: Longest<4096>,
+        do_image_splitting: bool,
+    }
+    #[derive(Deserialize)]
+    struct Longest<const MAX: usize> {
+        longest_edge: crate::settings::Size<MAX>,
+    }
+
+    let (mut given, path) = find(files)?;
+    let defaults =
+        json!({"size": {"longest_edge": 1456}, "max_image_size": {"longest_edge": 364}, "do_image_splitting": true});
+    let Tiled { size, max_image_size, do_image_splitting } = with_defaults(&path, defaults, &given)?;
+    given["size"] = max_image_size.longest_edge.0.into();
+    let mut defaults = Defaults::Siglip.settings();
+    defaults["resample"] = 1.into();
+    Ok((
+        parse(&given, defaults, &path)?,
+        (Tiling { longest_side: size.longest_edge.0 as u32 }, do_image_splitting),
+        path,
+    ))
+}
+
+fn find(files: &ModelFiles) -> Result<(Value, PathBuf)> {
+    let path = files.get_any(&["processor_config.json", OWN_FILE])?;
+    if let Some(nested) = read_json::<Map<String, Value>>(&path)?.remove("image_processor") {
+        return Ok((nested, path));
+    }
+    let path = files.get(OWN_FILE)?;
+    Ok((read_json(&path)?, path))
+}
+
+fn parse(given: &Value, defaults: Value, path: &Path) -> Result<ImageProcessor> {
+    let settings: Settings = with_defaults(path, defaults, given)?;
+    settings.config().map_err(Error::settings(path))?.init().map_err(Error::settings(path))
+}
+
+/// Other sizes would run, with interpolated positions, and not give the model's vectors.
+pub(crate) fn check_size(processor: &ImageProcessor, image_size: usize, patch_size: usize) -> Result<(), String> {
+    let size = processor.size().ok_or("`size` or `crop_size` must fix both sides")?;
+    if [size.width, size.height].iter().all(|&side| side as usize / patch_size == image_size / patch_size) {
+        return Ok(());
+    }
+    Err(format!("it gives pictures of {size}, but config.json has an `image_size` of {image_size}"))
 }
 
 impl Settings {

@@ -48,7 +48,7 @@ pub(crate) fn assemble(config: &ModelConfig, device: &Device) -> vlm_core::Resul
 
 /// Leaves the word table on the CPU, where only the rows that are read cost anything. A multilingual
 /// one takes most of a gigabyte, which is more than many GPUs allow in one buffer.
-pub(crate) fn pack(network: Network, precision: Precision, device: &Device) -> Network {
+pub(crate) fn pack<M: Module>(network: M, precision: Precision, device: &Device) -> M {
     struct WordsToHost(bool);
 
     impl ModuleMapper for WordsToHost {

@@ -7,7 +7,7 @@ use vlm_data::picture::ImageProcessor;
 use vlm_data::text::TextProcessor;
 use vlm_encoders::{PatchEncoder, TextTransformer};
 
-use crate::families::{ModelConfig, Tokenization, VisionConfig};
+use crate::families::{ModelConfig, Tokenization};
 use crate::network::{self, Network, Towers};
 use crate::weights::{self, Bindings, Checkpoint};
 use crate::{Error, Identity, ModelFiles, Result, image_settings};
@@ -49,7 +49,8 @@ impl Pretrained {
         if let Some(vision) = vision {
             let defaults = config.family.defaults().image_processor;
             let (processor, path) = image_settings::read(files, defaults)?;
-            check_picture_size(&processor, vision).map_err(Error::settings(&path))?;
+            image_settings::check_size(&processor, vision.image_size.0, vision.patch_size.0)
+                .map_err(Error::settings(&path))?;
             companions.push(path);
             images = Some(processor);
         }
@@ -141,14 +142,4 @@ impl Pretrained {
     pub(crate) fn into_text(self) -> (TextTransformer, TextProcessor) {
         self.network.text().map(|tower| tower.encoder().clone()).zip(self.texts).expect("the tower was asked for")
     }
-}
-
-/// Other sizes would run, with interpolated positions, and not give the model's vectors.
-fn check_picture_size(processor: &ImageProcessor, config: &VisionConfig) -> Result<(), String> {
-    let (image_size, patch_size) = (config.image_size.0, config.patch_size.0);
-    let size = processor.size().ok_or("`size` or `crop_size` must fix both sides")?;
-    if [size.width, size.height].iter().all(|&side| side as usize / patch_size == image_size / patch_size) {
-        return Ok(());
-    }
-    Err(format!("it gives pictures of {size}, but config.json has an `image_size` of {image_size}"))
 }

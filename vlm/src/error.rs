@@ -23,6 +23,18 @@ pub enum Error {
     /// The call needs a tower that is not loaded.
     #[error("the model has no tower for {0}; choose a model that has both towers, and load both")]
     MissingTower(&'static str),
+    /// A dialogue leaves no room for an answer.
+    #[error(
+        "the prompt has {tokens} tokens, {visual_tokens} of them for pictures, and the model reads {context}; use fewer frames or pictures, no tiles, an aggregation that pools, or less text"
+    )]
+    Context {
+        /// The prompt's tokens.
+        tokens: usize,
+        /// How many of those stand for pictures.
+        visual_tokens: usize,
+        /// The most that the model reads.
+        context: usize,
+    },
     /// An argument makes no sense.
     #[error("{0}")]
     Argument(String),

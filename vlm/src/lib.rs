@@ -11,9 +11,11 @@
 //! # Ok::<(), vlm::Error>(())
 //! ```
 //!
+//! An [`Assistant`] answers questions about pictures and videos.
 //! [`few_shot`] learns a classifier from a few pictures, and [`Detector`] finds objects.
 //! To build and train a model of your own, see [`compose`], and [`check`] for its tests.
 
+pub mod assistant;
 pub mod bench;
 pub mod check;
 mod classifier;
@@ -27,6 +29,7 @@ pub mod eval;
 pub mod few_shot;
 mod options;
 
+pub use assistant::{Assistant, DEFAULT_ASSISTANT};
 pub use classifier::{Classifier, DEFAULT_PROMPT, Prediction};
 pub use detector::{Detection, Detections, Detector};
 pub use embedder::Embedder;
@@ -67,3 +70,7 @@ struct FewShotGuide;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/devices.md")]
 struct DevicesGuide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/asking.md")]
+struct AskingGuide;

@@ -15,7 +15,7 @@ pub struct Bench {
     /// What to time
     #[arg(value_name = "CASE", default_values = ["image", "text"])]
     cases: Vec<Case>,
-    /// Items in each call; several sizes are separated by commas [default: 1,16, and 256 for graph]
+    /// Items in each call; several sizes are separated by commas [default: 1,16; 1 for decode, and 256 for graph]
     #[arg(long, value_name = "N", value_delimiter = ',', value_parser = count())]
     batch: Vec<usize>,
     /// Threads that call the model at once
@@ -24,6 +24,9 @@ pub struct Bench {
     /// How long to time each line
     #[arg(long, value_name = "N", default_value_t = 2)]
     seconds: u64,
+    /// The tokens in the prompt that decoding follows
+    #[arg(long, value_name = "N", default_value_t = 81)]
+    context: usize,
     /// Use random weights of full size, which need no download; with --model, only its config is read
     #[arg(long)]
     random: bool,
@@ -39,23 +42,27 @@ enum Case {
     Text,
     /// A ViT, DINOv2, ResNet, DETR or BERT, named by --model
     Encoder,
+    /// A multimodal model's tokens, after a prompt
+    Decode,
     /// GraphAdapter's training steps, on 1,000 classes of random vectors
     Graph,
 }
 
 impl Bench {
     pub fn run(&self, out: &mut impl Write) -> anyhow::Result<()> {
-        let weights = if self.random {
-            Weights::Random(self.common.model.as_deref())
-        } else {
-            Weights::Pretrained(self.common.model())
-        };
         for case in &self.cases {
             let (name, case, batches) = match case {
                 Case::Image => ("image", bench::Case::Image, &[1, 16][..]),
                 Case::Text => ("text", bench::Case::Text, &[1, 16][..]),
                 Case::Encoder => ("encoder", bench::Case::Encoder, &[1, 16][..]),
+                Case::Decode => ("decode", bench::Case::Decode { context: self.context }, &[1][..]),
                 Case::Graph => ("graph", bench::Case::Graph, &[256][..]),
+            };
+            let default = if name == "decode" { vlm::DEFAULT_ASSISTANT } else { vlm::DEFAULT_MODEL };
+            let weights = if self.random {
+                Weights::Random(self.common.model.as_deref())
+            } else {
+                Weights::Pretrained(self.common.model_or(default))
             };
             let bench = bench::Bench::new(case, weights, &self.common.options())?;
             for &batch in if self.batch.is_empty() { batches } else { &self.batch } {

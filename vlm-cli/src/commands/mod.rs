@@ -1,4 +1,5 @@
 mod adapt;
+mod ask;
 mod bench;
 mod classify;
 mod devices;
@@ -8,6 +9,7 @@ mod eval;
 use std::path::{Path, PathBuf};
 
 pub use adapt::Adapt;
+pub use ask::Ask;
 pub use bench::Bench;
 pub use classify::Classify;
 pub use devices::Devices;

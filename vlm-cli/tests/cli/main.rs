@@ -1,6 +1,7 @@
 //! The `vlm` binary, run as a user runs it.
 
 mod adapt;
+mod ask;
 mod commands;
 mod common;
 #[cfg(feature = "hub")]

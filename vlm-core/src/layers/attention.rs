@@ -2,6 +2,8 @@ use burn::module::Module;
 use burn::tensor::Tensor;
 
 use super::{BlockConfig, Linear, LinearConfig};
+use crate::cache::LayerCache;
+use crate::ops::{Heads, Rotation};
 use crate::{Error, Init, Mask, Result, Trace, ops};
 
 /// Multi-head attention, for self and cross use alike.
@@ -11,7 +13,8 @@ pub struct Attention {
     key: Linear,
     value: Linear,
     output: Linear,
-    heads: usize,
+    #[module(skip)]
+    heads: Heads,
 }
 
 impl Attention {
@@ -22,19 +25,30 @@ impl Attention {
     /// If a size is out of range, or the heads do not divide the width.
     pub fn new(config: &BlockConfig, source_width: usize, init: &mut Init) -> Result<Self> {
         let &BlockConfig { width, heads, .. } = config;
-        Error::check_sizes(&[("width", width), ("memory_width", source_width), ("heads", heads)])?;
-        if !width.is_multiple_of(heads) {
-            return Err(Error::Config {
-                field: "heads",
-                problem: format!("is {heads}, and must divide the width, {width}"),
-            });
+        let heads = Heads { queries: heads, keys: config.key_value_heads.unwrap_or(heads) };
+        Error::check_sizes(&[
+            ("width", width),
+            ("memory_width", source_width),
+            ("heads", heads.queries),
+            ("key_value_heads", heads.keys),
+        ])?;
+        let must_divide = |field, part: usize, name: &str, whole: usize| {
+            let problem = format!("is {part}, and must divide the {name}, {whole}");
+            if whole.is_multiple_of(part) { Ok(()) } else { Err(Error::Config { field, problem }) }
+        };
+        if config.head_width.is_none() {
+            must_divide("heads", heads.queries, "width", width)?;
         }
-        let mut project = |inputs| LinearConfig::new(inputs, width).with_bias(config.query_key_value_bias).init(init);
+        must_divide("key_value_heads", heads.keys, "heads", heads.queries)?;
+        let [inner, narrow] = [heads.queries, heads.keys].map(|heads| heads.saturating_mul(config.width_of_a_head()));
+        Error::check_sizes(&[("head_width", inner)])?;
+        let mut project =
+            |inputs, outputs| LinearConfig::new(inputs, outputs).with_bias(config.query_key_value_bias).init(init);
         Ok(Self {
-            query: project(width),
-            key: project(source_width),
-            value: project(source_width),
-            output: LinearConfig::new(width, width).with_gain(config.layer_scale).init(init),
+            query: project(width, inner),
+            key: project(source_width, narrow),
+            value: project(source_width, narrow),
+            output: config.linear(inner, width).with_gain(config.layer_scale).init(init),
             heads,
         })
     }
@@ -45,17 +59,28 @@ impl Attention {
     ///
     /// - `queries`, `residual` and the result: `[batch, queries, width]`
     /// - `keys`, `values`: `[batch, keys, source_width]`
-    pub fn forward(
+    pub fn forward(&self, inputs: [Tensor<3>; 3], mask: &Mask, residual: Option<Tensor<3>>) -> Tensor<3> {
+        self.attend(inputs, mask, None, None, residual)
+    }
+
+    pub(super) fn attend(
         &self,
         [queries, keys, values]: [Tensor<3>; 3],
         mask: &Mask,
+        rotation: Option<&Rotation>,
+        cache: Option<&mut LayerCache>,
         residual: Option<Tensor<3>>,
     ) -> Tensor<3> {
         let (query, key, value) = (self.query.forward(queries), self.key.forward(keys), self.value.forward(values));
-        Trace::record(|trace| {
-            trace.attention_maps.push(ops::attention_map(query.clone(), key.clone(), self.heads, mask))
-        });
-        let read = ops::attention(query, key, value, self.heads, mask, self.query.precision());
+        let [query, key] = [query, key].map(|x| rotation.iter().fold(x, |x, rotation| rotation.apply(x)));
+        let read = if let Some(cache) = cache {
+            cache.attend([query, key, value], self.heads, mask, self.query.precision())
+        } else {
+            Trace::record(|trace| {
+                trace.attention_maps.push(ops::attention_map(query.clone(), key.clone(), self.heads, mask))
+            });
+            ops::attention(query, key, value, self.heads, mask, self.query.precision())
+        };
         ops::linear(read, &[self.output.fused(None, residual)])
     }
 }

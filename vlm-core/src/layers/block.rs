@@ -2,8 +2,9 @@ use burn::config::Config;
 use burn::module::Module;
 use burn::tensor::Tensor;
 
-use super::{Attention, FeedForward, Norm, NormPlacement, Residual};
-use crate::ops::Activation;
+use super::{Attention, FeedForward, LinearConfig, Norm, NormKind, NormPlacement, Residual};
+use crate::cache::LayerCache;
+use crate::ops::{Activation, Rotation};
 use crate::tokens::take;
 use crate::{Error, Init, Mask, Result, Tokens, Trace};
 
@@ -35,6 +36,16 @@ pub struct BlockConfig {
     pub norm_epsilon: f64,
     /// The width of a second sequence to attend to. With it, the block has cross-attention.
     pub memory_width: Option<usize>,
+    /// Fewer heads of keys and values, which groups of the queries' heads share.
+    pub key_value_heads: Option<usize>,
+    /// A head's width, if it is not its share of the tokens'.
+    pub head_width: Option<usize>,
+    /// The base of rotary positions, which a [`Transformer`](super::Transformer) then gives its self-attention.
+    pub rotary_base: Option<f64>,
+    /// The kind of the norms; layer norms unless set.
+    pub norm_kind: Option<NormKind>,
+    /// Whether the other linear maps have biases; they do unless set.
+    pub other_biases: Option<bool>,
 }
 
 impl BlockConfig {
@@ -44,6 +55,13 @@ impl BlockConfig {
     ///
     /// If a size or the epsilon is out of range, or the heads do not divide the width.
     pub fn init(&self, init: &mut Init) -> Result<Block> {
+        if let Some(base) = self.rotary_base {
+            Error::check_range("rotary_base", base, 1.0..=1e12)?;
+            Error::check_sizes(&[("heads", self.heads)])?;
+            if !self.width_of_a_head().is_multiple_of(2) {
+                return Err(Error::Config { field: "head_width", problem: "must be even for rotary positions".into() });
+            }
+        }
         Ok(Block {
             attention: self.attention(self.width, init)?,
             cross_attention: self.memory_width.map(|width| self.attention(width, init)).transpose()?,
@@ -53,7 +71,15 @@ impl BlockConfig {
 
     /// A norm like the block's own.
     pub fn norm(&self, init: &Init) -> Norm {
-        Norm::new(self.width, self.norm_epsilon, init)
+        Norm::of_kind(self.norm_kind.unwrap_or(NormKind::Layer), self.width, self.norm_epsilon, init)
+    }
+
+    pub(super) fn width_of_a_head(&self) -> usize {
+        self.head_width.unwrap_or(self.width / self.heads)
+    }
+
+    pub(super) fn linear(&self, inputs: usize, outputs: usize) -> LinearConfig {
+        LinearConfig::new(inputs, outputs).with_bias(self.other_biases.unwrap_or(true))
     }
 
     /// An attention sublayer like the block's own, which reads vectors of `source_width`.
@@ -83,12 +109,13 @@ pub struct Context<'a> {
     positions: Option<&'a Tensor<3>>,
     memory_positions: Option<&'a Tensor<3>>,
     read: Option<&'a [usize]>,
+    rotation: Option<&'a Rotation>,
 }
 
 impl<'a> Context<'a> {
     /// Self-attention under `mask`.
     pub fn new(mask: &'a Mask) -> Self {
-        Self { mask, memory: None, positions: None, memory_positions: None, read: None }
+        Self { mask, memory: None, positions: None, memory_positions: None, read: None, rotation: None }
     }
 
     /// The sequence whose [`readable`](Tokens::readable) tokens cross-attention reads. Without one, it is passed over.
@@ -104,6 +131,14 @@ impl<'a> Context<'a> {
     /// Computes only position `read[row]` of each row, so that the output has length 1.
     pub(super) fn with_read(self, read: Option<&'a [usize]>) -> Self {
         Self { read, ..self }
+    }
+
+    pub(super) fn with_rotation(self, rotation: Option<&'a Rotation>) -> Self {
+        Self { rotation, ..self }
+    }
+
+    pub(super) fn mask(&self) -> &Mask {
+        self.mask
     }
 }
 
@@ -123,11 +158,15 @@ impl Block {
 
     /// Transforms `[batch, length, width]`.
     pub fn forward(&self, x: Tensor<3>, context: &Context) -> Tensor<3> {
+        self.run(x, context, None)
+    }
+
+    pub(super) fn run(&self, x: Tensor<3>, context: &Context, cache: Option<&mut LayerCache>) -> Tensor<3> {
         let placed = |x: Tensor<3>, positions: Option<&Tensor<3>>| positions.cloned().into_iter().fold(x, Tensor::add);
         let mut x = self.attention.forward(x, |attention, x, skip| {
             let keys = placed(x.clone(), context.positions);
             let Some(read) = context.read else {
-                return attention.forward([keys.clone(), keys, x], context.mask, Some(skip));
+                return attention.attend([keys.clone(), keys, x], context.mask, context.rotation, cache, Some(skip));
             };
             let mask = context.mask.for_positions(read, x.dims()[1]);
             attention.forward([take(keys.clone(), read), keys, x], &mask, Some(take(skip, read)))

@@ -1,7 +1,7 @@
 use burn::module::Module;
 use burn::tensor::Tensor;
 
-use super::{BlockConfig, Linear, LinearConfig};
+use super::{BlockConfig, Linear};
 use crate::ops::{self, Activation};
 use crate::{Error, Init, Result};
 
@@ -25,11 +25,11 @@ impl FeedForward {
     pub fn new(config: &BlockConfig, init: &mut Init) -> Result<Self> {
         let &BlockConfig { width, hidden_width, activation, .. } = config;
         Error::check_sizes(&[("width", width), ("hidden_width", hidden_width)])?;
-        let up = LinearConfig::new(width, hidden_width);
+        let up = config.linear(width, hidden_width);
         Ok(Self {
             gate: config.gated.then(|| up.init(init)),
             up: up.init(init),
-            down: LinearConfig::new(hidden_width, width).with_gain(config.layer_scale).init(init),
+            down: config.linear(hidden_width, width).with_gain(config.layer_scale).init(init),
             activation,
         })
     }

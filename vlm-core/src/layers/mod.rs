@@ -18,7 +18,7 @@ pub use block::{Block, BlockConfig, Context};
 pub use convolution::Convolution;
 pub use feed_forward::FeedForward;
 pub use linear::{Linear, LinearConfig};
-pub use norm::Norm;
+pub use norm::{Norm, NormKind};
 pub use pooling::{Pooling, PoolingConfig};
 pub use residual::{NormPlacement, Residual};
 pub use similarity::Similarity;

@@ -2,8 +2,9 @@ use burn::config::Config;
 use burn::module::Module;
 use burn::tensor::Tensor;
 
-use super::{Block, BlockConfig, Context, Norm, NormPlacement};
-use crate::{Error, Init, Position, Result, Tokens, ops};
+use super::{Block, BlockConfig, Context, Norm, NormKind, NormPlacement};
+use crate::ops::{Activation, Rotation};
+use crate::{Cache, Error, Init, Position, Result, Tokens, ops};
 
 /// The settings of a [`Transformer`].
 #[derive(Config, Debug, PartialEq)]
@@ -31,6 +32,20 @@ impl TransformerConfig {
         let mut config = Self::pre_norm(width, heads, depth).with_input_norm(true).with_output_norm(false);
         config.block.norm_placement = NormPlacement::Post;
         config
+    }
+
+    /// The same sizes as Llama arranges them: RMS norms, rotary positions, a SiLU gate and no biases.
+    pub fn decoder(width: usize, heads: usize, depth: usize) -> Self {
+        let config = Self::pre_norm(width, heads, depth);
+        let block = config
+            .block
+            .with_gated(true)
+            .with_activation(Activation::Silu)
+            .with_rotary_base(Some(1e4))
+            .with_norm_kind(Some(NormKind::RootMeanSquare))
+            .with_query_key_value_bias(false)
+            .with_other_biases(Some(false));
+        Self { block, ..config }
     }
 
     /// Checks that there are at least `least` blocks, and no more than any real model has.
@@ -114,12 +129,22 @@ impl Transformer {
     /// Transforms `tokens` under their own mask. Blocks with cross-attention also read `memory`.
     pub fn forward(&self, tokens: Tokens, memory: Option<&Tokens>) -> Tokens {
         let mask = tokens.mask().clone();
-        tokens.map(|x| self.run(x, Context::new(&mask).with_memory(memory), None))
+        tokens.map(|x| self.run(x, Context::new(&mask).with_memory(memory), None, None))
+    }
+
+    /// As [`forward`](Self::forward) under causal visibility, for tokens that follow those in `cache`, and join them there.
+    ///
+    /// # Errors
+    ///
+    /// If the cache is full, or was filled by another batch or model.
+    pub fn forward_cached(&self, tokens: Tokens, cache: &mut Cache) -> Result<Tokens> {
+        let mask = cache.admit(&tokens, self.blocks.len())?;
+        Ok(tokens.map(|x| self.run(x, Context::new(&mask), None, Some(cache))))
     }
 
     /// Transforms `[batch, length, width]` in any context.
     pub fn forward_in(&self, x: Tensor<3>, context: Context) -> Tensor<3> {
-        self.run(x, context, None)
+        self.run(x, context, None, None)
     }
 
     /// One token of each row of [`forward`](Self::forward); the last block computes no other.
@@ -128,15 +153,26 @@ impl Transformer {
         if self.blocks.is_empty() {
             return self.forward(tokens.select(position), None);
         }
-        tokens.at(self.run(tokens.values(), context, Some(&tokens.indices(position))))
+        if self.config.block.rotary_base.is_some() {
+            return self.forward(tokens, memory).select(position);
+        }
+        tokens.at(self.run(tokens.values(), context, Some(&tokens.indices(position)), None))
     }
 
-    fn run(&self, x: Tensor<3>, context: Context, read: Option<&[usize]>) -> Tensor<3> {
+    fn run(&self, x: Tensor<3>, context: Context, read: Option<&[usize]>, cache: Option<&mut Cache>) -> Tensor<3> {
         ops::among_workers(&x.device(), || {
+            let [batch, length, _] = x.dims();
+            let rotation = self.config.block.rotary_base.map(|base| {
+                let keys = cache.as_ref().map_or(length, |cache| cache.length());
+                let positions = context.mask().counted_positions([batch, length, keys]);
+                Rotation::new(&positions, self.config.block.width_of_a_head(), base, &x.device())
+            });
+            let (context, mut caches) =
+                (context.with_rotation(rotation.as_ref()), cache.into_iter().flat_map(|cache| &mut cache.layers));
             let mut x = self.input_norm.iter().fold(x, |x, norm| norm.forward(x));
             for (index, block) in self.blocks.iter().enumerate() {
                 let is_last = index + 1 == self.blocks.len();
-                x = block.forward(x, &context.with_read(read.filter(|_| is_last)));
+                x = block.run(x, &context.with_read(read.filter(|_| is_last)), caches.next());
             }
             self.output_norm.iter().fold(x, |x, norm| norm.forward(x))
         })

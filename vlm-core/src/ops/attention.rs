@@ -7,25 +7,61 @@ use crate::{Hardware, Mask, Precision, Visibility};
 /// burn's flash kernel for tensor cores takes whole stages of queries, which no grid of patches makes by itself.
 const FLASH_QUERIES: usize = 64;
 
-/// Scaled dot-product attention over `heads` equal slices of the width.
+/// The equal slices that attention cuts vectors into. A plain number is as many of each kind.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Heads {
+    /// Of the queries.
+    pub queries: usize,
+    /// Of the keys and values. It divides the queries' number, and each serves a run of them.
+    pub keys: usize,
+}
+
+impl From<usize> for Heads {
+    fn from(heads: usize) -> Self {
+        Self { queries: heads, keys: heads }
+    }
+}
+
+impl Heads {
+    pub(super) fn group(self) -> usize {
+        self.queries / self.keys
+    }
+
+    /// Keys or values with each head repeated for its queries, since not every backend shares them.
+    fn widen(self, x: Tensor<3>) -> Tensor<3> {
+        let [batch, length, width] = x.dims();
+        if self.group() == 1 {
+            return x;
+        }
+        x.reshape([batch * length, self.keys, 1, width / self.keys]).repeat_dim(2, self.group()).reshape([
+            batch,
+            length,
+            width * self.group(),
+        ])
+    }
+}
+
+/// Scaled dot-product attention .
 ///
 /// A query whose keys are all hidden gives zeros. `precision` is that of the products.
 ///
 /// # Shapes
 ///
 /// - `query` and the result: `[batch, queries, width]`
-/// - `key`, `value`: `[batch, keys, width]`
+/// - `key`, `value`: `[batch, keys, width]`, or narrower by their fewer heads
 pub fn attention(
     query: Tensor<3>,
     key: Tensor<3>,
     value: Tensor<3>,
-    heads: usize,
+    heads: impl Into<Heads>,
     mask: &Mask,
     precision: Precision,
 ) -> Tensor<3> {
+    let heads = heads.into();
     if let Some(y) = cpu::attention([&query, &key, &value], heads, mask, precision) {
         return y;
     }
+    let (key, value, heads) = (heads.widen(key), heads.widen(value), heads.queries);
     let ([batch, queries, width], [_, keys, _], device) = (query.dims(), key.dims(), query.device());
     let may_flash = Hardware::of(&device) != Hardware::Cpu && !device.is_autodiff();
     // Causality hides padding at the end from every real query, and spares a GPU a mask in each layer.
@@ -54,7 +90,9 @@ pub fn attention(
 }
 
 /// The weights that [`attention`] gives to the keys, `[batch, heads, queries, keys]`.
-pub fn attention_map(query: Tensor<3>, key: Tensor<3>, heads: usize, mask: &Mask) -> Tensor<4> {
+pub fn attention_map(query: Tensor<3>, key: Tensor<3>, heads: impl Into<Heads>, mask: &Mask) -> Tensor<4> {
+    let heads = heads.into();
+    let (key, heads) = (heads.widen(key), heads.queries);
     let ([batch, queries, width], [_, keys, _]) = (query.dims(), key.dims());
     let hidden = mask.hidden([batch, queries, keys], &query.device()).expand([batch, heads, queries, keys]);
     let scores = split(query, heads).matmul(split(key, heads).transpose()) / ((width / heads) as f32).sqrt();

@@ -8,9 +8,11 @@ use std::ops::Deref;
 use burn::backend::Flex;
 use burn::backend::flex::FlexTensor;
 use burn::tensor::{AllocationProperty, Bytes, DType, Device, Tensor, TensorData};
-use vlm_kernels::{self as kernels, AdamStep, Buffer, Format, Isa, PackedMatrix, Patches, Window};
+use vlm_kernels::{
+    self as kernels, AdamStep, Buffer, Format, Isa, KeyValueCache, PackedMatrix, Patches, Source, Window,
+};
 
-use super::{Activation, Epilogue};
+use super::{Activation, Epilogue, Heads, Rotation};
 use crate::{Mask, Precision, Trace, Visibility, Weight, host};
 
 /// The name of the instruction set that the CPU kernels use, such as `avx2`.
@@ -92,31 +94,72 @@ pub(super) fn layer_norm(x: &Tensor<3>, gain: &Tensor<1>, bias: &Tensor<1>, epsi
         .then(|| tensor(kernels::layer_norm(Isa::best(), &values, &gain, &bias, epsilon as f32), x.dims()))
 }
 
+pub(super) fn rms_norm(x: &Tensor<3>, gain: &Tensor<1>, epsilon: f64) -> Option<Tensor<3>> {
+    let (values, gain) = (Host::of(x)?, Host::of(gain)?);
+    (gain.len() == x.dims()[2])
+        .then(|| tensor(kernels::rms_norm(Isa::best(), &values, &gain, epsilon as f32), x.dims()))
+}
+
+pub(super) fn rotate(x: &Tensor<3>, Rotation { cosines, sines }: &Rotation) -> Option<Tensor<3>> {
+    let (values, [batch, length, pairs]) = (Host::of(x)?, sines.dims());
+    let (cosines, sines) = (Host::of(cosines)?, Host::of(sines)?);
+    (x.dims()[..2] == [batch, length]).then(|| tensor(kernels::rotate(&values, &cosines, &sines, 2 * pairs), x.dims()))
+}
+
 pub(super) fn attention(
     [query, key, value]: [&Tensor<3>; 3],
-    heads: usize,
+    heads: Heads,
     mask: &Mask,
     precision: Precision,
 ) -> Option<Tensor<3>> {
-    let ([batch, queries, width], [_, keys, _]) = (query.dims(), key.dims());
-    if key.dims() != [batch, keys, width] {
+    let ([batch, _, width], [_, keys, _]) = (query.dims(), key.dims());
+    if key.dims() != [batch, keys, width / heads.group()] {
         return None;
     }
-    let (query, key, value) = (Host::of(query)?, Host::of(key)?, Host::of(value)?);
+    attend(query, Source::Plain(&Host::of(key)?, &Host::of(value)?), keys, heads, mask, precision)
+}
+
+/// An empty cache for keys like `key`.
+pub(crate) fn cache(key: &Tensor<3>, heads: Heads, capacity: usize, precision: Precision) -> Option<KeyValueCache> {
+    let [batch, _, width] = key.dims();
+    Host::of(key)
+        .map(|_| KeyValueCache::new(Isa::best(), precision.format(), [batch, heads.keys, width / heads.keys], capacity))
+}
+
+pub(crate) fn cached_attention(
+    [query, key, value]: [&Tensor<3>; 3],
+    cache: &mut KeyValueCache,
+    start: usize,
+    heads: Heads,
+    mask: &Mask,
+    precision: Precision,
+) -> Option<Tensor<3>> {
+    cache.write(start, &Host::of(key)?, &Host::of(value)?);
+    attend(query, Source::Cached(cache), start + key.dims()[1], heads, mask, precision)
+}
+
+fn attend(
+    query: &Tensor<3>,
+    source: Source,
+    keys: usize,
+    heads: Heads,
+    mask: &Mask,
+    precision: Precision,
+) -> Option<Tensor<3>> {
+    let dims @ [batch, queries, width] = query.dims();
     let reach: Option<Vec<usize>> = (mask.visibility != Visibility::Full)
         .then(|| Mask::positions([batch, queries, keys]).map(|(row, position)| mask.reach(row, position)).collect());
-    let keep = mask.padding.as_ref().map(|padding| padding.flags());
     let attention = kernels::Attention {
-        query: &query,
-        key: &key,
-        value: &value,
+        query: &Host::of(query)?,
+        source,
         batch,
-        heads,
-        head_width: width / heads,
-        keep,
+        heads: heads.queries,
+        key_heads: heads.keys,
+        head_width: width / heads.queries,
+        keep: mask.padding.as_ref().map(|padding| padding.flags()),
         reach: reach.as_deref(),
     };
-    Some(tensor(attention.run(Isa::best(), precision.format()), [batch, queries, width]))
+    Some(tensor(attention.run(Isa::best(), precision.format()), dims))
 }
 
 pub(crate) fn adam<const D: usize>(

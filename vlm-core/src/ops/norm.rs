@@ -12,6 +12,12 @@ pub fn layer_norm(x: Tensor<3>, gain: Tensor<1>, bias: Tensor<1>, epsilon: f64) 
     cpu::layer_norm(&x, &gain, &bias, epsilon).unwrap_or_else(|| module::layer_norm(x, gain, Some(bias), epsilon))
 }
 
+/// Divides each vector of `[batch, length, width]` by its root mean square, then scales it by `gain`.
+pub fn rms_norm(x: Tensor<3>, gain: Tensor<1>, epsilon: f64) -> Tensor<3> {
+    cpu::rms_norm(&x, &gain, epsilon)
+        .unwrap_or_else(|| x.clone() / (x.square().mean_dim(2) + epsilon).sqrt() * gain.unsqueeze())
+}
+
 /// Scales each vector along the last axis to length 1. One of zeros stays zero.
 pub fn unit_length<const D: usize>(x: Tensor<D>) -> Tensor<D> {
     let length = x.clone().square().sum_dim(D - 1).clamp_min(1e-24).sqrt();

@@ -44,9 +44,14 @@ fn is_picture(entry: &DirEntry) -> bool {
     if entry.depth() == 0 {
         return !entry.path().is_dir();
     }
-    let extension = entry.path().extension().unwrap_or_default();
-    entry.file_type().is_file()
-        && (EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) || starts_like_a_picture(entry.path()))
+    entry.file_type().is_file() && looks_like_a_picture(entry.path())
+}
+
+/// Whether `path` is a file with a picture's extension or content.
+pub fn looks_like_a_picture(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    path.is_file()
+        && (EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) || starts_like_a_picture(path))
 }
 
 /// BMP and PNM are left out: their two-letter signatures also begin ordinary texts.

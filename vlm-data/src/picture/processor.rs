@@ -118,6 +118,10 @@ impl ImageProcessor {
         Ok(self.scale(&picture, rng.bool()))
     }
 
+    pub(super) fn filter(&self) -> Filter {
+        self.config.filter
+    }
+
     fn scale(&self, picture: &Picture, mirrored: bool) -> Pixels {
         let ImageProcessorConfig { resize, crop, filter, .. } = self.config;
         let mut image = resize_and_crop(picture, resize, crop, filter);

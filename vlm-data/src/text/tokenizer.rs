@@ -85,6 +85,34 @@ impl Tokenizer {
             .map_err(|cause| Error::Input(format!("the tokenizer refused some ids: {cause}")))
     }
 
+    /// A decoder of ids as they come. For each it gives the text that is then complete, which may be none.
+    pub fn stream(&self) -> impl FnMut(u32) -> String + Send {
+        let start = || self.inner.decode_stream(Vec::new(), DecodeOptions::default().with_skip_special_tokens(true));
+        let mut stream = start();
+        move |id| {
+            // A stray byte can turn bytes that were already given out into replacement marks, which the stream cannot take back.
+            let text = stream.step(&[id]).or_else(|_| {
+                stream = start();
+                stream.step(&[id])
+            });
+            text.ok().flatten().unwrap_or_default()
+        }
+    }
+
+    /// Each added token's id and text, and whether it is a control token.
+    pub(super) fn added_tokens(&self) -> Vec<(u32, String, bool)> {
+        self.inner
+            .get_added_vocabulary()
+            .get_added_tokens_decoder()
+            .map(|(id, token)| (id, token.content, token.special))
+            .collect()
+    }
+
+    /// The ids of `text`, in which control tokens count as such.
+    pub(super) fn encode_prompt(&self, text: &str, with_markers: bool) -> Result<Vec<u32>> {
+        self.encode_with(text, EncodeOptions::default().with_add_special_tokens(with_markers).without_truncation())
+    }
+
     /// How many markers it puts before a text, and how many after.
     pub(super) fn markers(&self) -> [usize; 2] {
         self.markers
@@ -92,12 +120,17 @@ impl Tokenizer {
 
     /// The ids of `text`, with the start and end markers, which truncation keeps.
     pub(super) fn encode(&self, text: &str, max_length: usize) -> Result<Vec<u32>> {
-        let options = EncodeOptions::default()
-            .with_encode_special_tokens(true)
-            .without_padding()
-            .with_truncation(TruncationParams::new(max_length));
+        self.encode_with(
+            text,
+            EncodeOptions::default()
+                .with_encode_special_tokens(true)
+                .with_truncation(TruncationParams::new(max_length)),
+        )
+    }
+
+    fn encode_with(&self, text: &str, options: EncodeOptions) -> Result<Vec<u32>> {
         let mapped = self.characters.as_ref().map(|characters| characters.apply(text));
-        let encodings = self.inner.encode(mapped.as_deref().unwrap_or(text), &options).wait();
+        let encodings = self.inner.encode(mapped.as_deref().unwrap_or(text), &options.without_padding()).wait();
         let encodings = encodings.map_err(|cause| Error::Input(format!("the tokenizer refused a text: {cause}")))?;
         Ok(encodings.iter().flat_map(|encoding| encoding.ids()).copied().collect())
     }

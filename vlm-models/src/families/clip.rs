@@ -39,10 +39,13 @@ impl Family for Clip {
         }
     }
 
-    fn vision_tower(&self, config: &VisionConfig, init: &mut Init) -> vlm_core::Result<Tower<PatchEncoder>> {
+    fn patch_encoder(&self, config: &VisionConfig) -> PatchEncoderConfig {
         let transformer = config.encoder.transformer().with_input_norm(true);
-        let encoder =
-            PatchEncoderConfig::new(config.image_size.0, config.patch_size.0, transformer).with_patch_bias(false);
+        PatchEncoderConfig::new(config.image_size.0, config.patch_size.0, transformer).with_patch_bias(false)
+    }
+
+    fn vision_tower(&self, config: &VisionConfig, init: &mut Init) -> vlm_core::Result<Tower<PatchEncoder>> {
+        let encoder = self.patch_encoder(config);
         let readout = ReadoutConfig::new(PoolingConfig::ClassToken)
             .with_projection(config.encoder.projection_dim.map(|width| width.0));
         Tower::over_vision(encoder.init(init)?, &readout, init)

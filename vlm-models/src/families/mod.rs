@@ -10,7 +10,7 @@ use serde_json::Value;
 use vlm_core::Init;
 use vlm_core::layers::Similarity;
 use vlm_data::text::{Cleanup, PadTo, Tokenizer};
-use vlm_encoders::{PatchEncoder, TextTransformer};
+use vlm_encoders::{PatchEncoder, PatchEncoderConfig, TextTransformer};
 use vlm_fusion::Tower;
 
 pub(crate) use config::{ModelConfig, TextConfig, VisionConfig};
@@ -35,6 +35,8 @@ pub(crate) trait Family: Sync {
 
     /// What transformers assumes for keys that a file leaves out.
     fn defaults(&self) -> Defaults;
+
+    fn patch_encoder(&self, config: &VisionConfig) -> PatchEncoderConfig;
 
     fn vision_tower(&self, config: &VisionConfig, init: &mut Init) -> vlm_core::Result<Tower<PatchEncoder>>;
 

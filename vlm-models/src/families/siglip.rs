@@ -39,15 +39,18 @@ impl Family for Siglip {
         Defaults { vision: both.clone(), text: both, image_processor, projection_dim: None }
     }
 
+    fn patch_encoder(&self, config: &VisionConfig) -> PatchEncoderConfig {
+        PatchEncoderConfig::new(config.image_size.0, config.patch_size.0, config.encoder.transformer())
+            .with_class_token(false)
+    }
+
     fn vision_tower(&self, config: &VisionConfig, init: &mut Init) -> vlm_core::Result<Tower<PatchEncoder>> {
         if config.vision_use_head == Some(false) {
             let problem = "is false, so the model gives no vector for a picture".into();
             return Err(vlm_core::Error::Config { field: "vision_use_head", problem });
         }
-        let transformer = config.encoder.transformer();
-        let pooling = PoolingConfig::Attention(transformer.block.clone());
-        let encoder =
-            PatchEncoderConfig::new(config.image_size.0, config.patch_size.0, transformer).with_class_token(false);
+        let encoder = self.patch_encoder(config);
+        let pooling = PoolingConfig::Attention(encoder.transformer.block.clone());
         let readout = ReadoutConfig::new(pooling);
         Tower::over_vision(encoder.init(init)?, &readout, init)
     }

@@ -11,6 +11,8 @@ pub(crate) struct KeyMap {
     pub prefix: &'static str,
     /// Whether what the module has frozen stays so. burn then converts every tensor at once, and not on first use.
     pub keeps_frozen: bool,
+    /// Starts of paths, each with a map of its own for the rest. The first that fits is used.
+    pub parts: Vec<(&'static str, KeyMap)>,
 }
 
 /// Where a parameter lies in a checkpoint: in slice `part` of the `parts` equal ones of a tensor.
@@ -23,6 +25,9 @@ pub(super) struct Key {
 
 impl KeyMap {
     pub(super) fn key(&self, path: &str) -> Key {
+        if let Some(key) = self.parts.iter().find_map(|(start, keys)| Some(keys.key(path.strip_prefix(start)?))) {
+            return key;
+        }
         let name = self.renames.iter().fold(path.to_owned(), |name, (ours, theirs)| name.replace(ours, theirs));
         let name = format!("{}{name}", self.prefix);
         let stacked = self.stacks.iter().find_map(|(members, whole)| {

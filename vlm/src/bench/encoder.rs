@@ -7,7 +7,7 @@ use vlm_data::text::TokenIds;
 use vlm_encoders::{Detr, TextTransformer};
 
 use super::{Call, Workload};
-use crate::engine::Engine;
+use crate::engine::{Engine, read_back};
 use crate::{Error, LoadOptions, Precision, Result};
 
 /// The tokens in each timed text.
@@ -54,7 +54,7 @@ impl Workload for Encoder {
             }
         };
         // A lazy backend may skip work whose result is dropped unread.
-        let call = move || Ok(drop(engine.run(&forward)?.into_data()));
+        let call = move || read_back(engine.run(&forward)?).map(drop).map_err(Error::Run);
         Ok((Box::new(call), batch))
     }
 }

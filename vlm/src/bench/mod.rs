@@ -1,5 +1,6 @@
 //! Timing a model alone, on prepared inputs. The clock stops once the device has finished.
 
+mod decode;
 mod encoder;
 mod graph;
 mod timing;
@@ -23,6 +24,11 @@ pub enum Case {
     Text,
     /// A ViT, DINOv2, ResNet or DETR on what its processor makes of a 640×480 photo, or a BERT on texts of 64 tokens.
     Encoder,
+    /// A multimodal model's decoding, after a prompt. Its items are tokens.
+    Decode {
+        /// The prompt's tokens.
+        context: usize,
+    },
     /// GraphAdapter's training, on 1,000 classes of 16 random vectors of width 768. Its items are steps, and it reads no model.
     Graph,
 }
@@ -61,9 +67,12 @@ impl Bench {
         let (workload, precision) = match (case, weights) {
             (Case::Image | Case::Text, _) => towers::load(case, weights, options, &engine)?,
             (Case::Encoder, Weights::Pretrained(model)) => encoder::load(model, options, &engine)?,
-            (Case::Encoder, Weights::Random(_)) => {
+            (Case::Decode { context }, Weights::Pretrained(model)) => {
+                (decode::load(model, context, options)?, options.precision)
+            }
+            (Case::Encoder | Case::Decode { .. }, Weights::Random(_)) => {
                 return Err(Error::Argument(
-                    "random weights are for the image and text cases; load the encoder's own".into(),
+                    "random weights are for the image and text cases; load this model's own".into(),
                 ));
             }
             (Case::Graph, _) => (graph::load(&engine)?, Precision::F32),

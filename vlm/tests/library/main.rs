@@ -1,6 +1,7 @@
 //! The library, from file to result.
 
 mod adapters;
+mod assistant;
 mod backbones;
 mod common;
 mod compose;

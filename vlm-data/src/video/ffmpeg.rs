@@ -1,0 +1,177 @@
+use std::ffi::OsString;
+use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use image::DynamicImage;
+use image::codecs::pnm::PnmDecoder;
+
+use super::Frame;
+use crate::picture::MAX_DECODED_BYTES;
+use crate::{Error, Result};
+
+/// Starting `ffmpeg` and decoding from a key frame costs about as much as this many frames.
+const FRAMES_PER_SEEK: usize = 150;
+
+/// The first video stream of a file.
+#[derive(Debug)]
+pub(super) struct Stream {
+    count: usize,
+    /// Each frame's timestamp, in order, if all have one.
+    times: Option<Vec<f64>>,
+}
+
+impl Stream {
+    /// Counts packets, since a header's count of frames is often wrong or absent.
+    pub fn probe(path: &Path) -> Result<Self> {
+        let mut command = program("ffprobe");
+        command.args([
+            "-v",
+            "error",
+            "-select_streams",
+            "V:0",
+            "-show_entries",
+            "packet=pts_time,flags",
+            "-of",
+            "csv=p=0",
+        ]);
+        let mut times = Vec::new();
+        let log = run(command.arg(as_url(path)), path, |out| {
+            for line in out.lines() {
+                let line = line.map_err(Error::reading(path))?;
+                // An edit list marks the packets that it hides with a D.
+                let shown = line.split_once(',').filter(|(_, flags)| !flags.contains('D'));
+                times.extend(shown.map(|(time, _)| time.parse::<f64>().ok()));
+            }
+            Ok(())
+        })?;
+        // Both programs report success for such a file.
+        if ["partial file", "ended prematurely"].iter().any(|sign| log.contains(sign)) {
+            return Err(cut_short(path));
+        }
+        let (count, mut times) = (times.len(), times.into_iter().collect::<Option<Vec<_>>>());
+        times.iter_mut().for_each(|times| times.sort_by(f64::total_cmp));
+        Ok(Self { count, times })
+    }
+
+    pub fn frame_count(&self) -> usize {
+        self.count
+    }
+
+    /// `indices` must rise.
+    pub fn decode<T>(
+        &self,
+        path: &Path,
+        indices: &[usize],
+        keep: &mut impl FnMut(Frame) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let times = self.times.as_ref().filter(|_| self.count > FRAMES_PER_SEEK * indices.len());
+        let mut kept = Vec::new();
+        for &index in indices.iter().take_while(|_| times.is_some()) {
+            let Some(frame) = times.map(|times| seek(path, index, times[index])).transpose()?.flatten() else { break };
+            kept.push(keep(frame)?);
+        }
+        // One pass serves a short video, and one whose container cannot seek to a frame.
+        let rest = &indices[kept.len()..];
+        if !rest.is_empty() {
+            let (mut rest, mut command) =
+                (rest.iter(), decoder(path, None, &format!("select='{}',showinfo", any_of(rest)), rest.len()));
+            run(&mut command, path, |out| {
+                while let Some((picture, &index)) = next_picture(out, path)?.zip(rest.next()) {
+                    let time = self.times.as_ref().map(|times| times[index]);
+                    kept.push(keep(Frame { index, time, picture: picture.into() })?);
+                }
+                Ok(())
+            })?;
+        }
+        if kept.len() == indices.len() { Ok(kept) } else { Err(cut_short(path)) }
+    }
+}
+
+/// The frame at `time`; `None` if the seek lands on another.
+fn seek(path: &Path, index: usize, time: f64) -> Result<Option<Frame>> {
+    /// Timestamps are printed in microseconds.
+    const SLACK: f64 = 1e-4;
+
+    let filter = format!("select='gte(t,{})',showinfo", time - SLACK);
+    let mut picture = None;
+    let log = run(&mut decoder(path, Some(time), &filter, 1), path, |out| {
+        next_picture(out, path).map(|next| picture = next)
+    })?;
+    let field = |after: &str| log.split_once(after)?.1.split([' ', ',']).find(|word| !word.is_empty());
+    let landed = || {
+        let (numerator, denominator) = field("config in time_base:")?.split_once('/')?;
+        Some(field(" pts:")?.parse::<f64>().ok()? * numerator.parse::<f64>().ok()? / denominator.parse::<f64>().ok()?)
+    };
+    let is_right = landed().is_some_and(|landed| (landed - time).abs() < SLACK);
+    Ok(picture.filter(|_| is_right).map(|picture| Frame { index, time: Some(time), picture: picture.into() }))
+}
+
+/// Writes the first `count` frames that pass `filter` as PPM files, upright and with their own timestamps.
+fn decoder(path: &Path, start: Option<f64>, filter: &str, count: usize) -> Command {
+    let mut command = program("ffmpeg");
+    command.args(["-nostdin", "-nostats", "-copyts", "-max_pixels", &(MAX_DECODED_BYTES / 3).to_string()]);
+    if let Some(start) = start {
+        command.args(["-noaccurate_seek", "-seek_timestamp", "1", "-ss", &format!("{start:.6}")]);
+    }
+    command.arg("-i").arg(as_url(path)).args(["-map", "0:V:0", "-vf", filter, "-frames:v", &count.to_string()]);
+    // Newer releases call this -fps_mode, and still take it. Without it, frames are repeated to keep the rate.
+    command.args(["-vsync", "passthrough", "-c:v", "ppm", "-pix_fmt", "rgb24", "-f", "image2pipe", "-"]);
+    command
+}
+
+/// Balanced, since ffmpeg's parser limits an expression's depth.
+fn any_of(indices: &[usize]) -> String {
+    match indices {
+        [index] => format!("eq(n,{index})"),
+        _ => format!("({}+{})", any_of(&indices[..indices.len() / 2]), any_of(&indices[indices.len() / 2..])),
+    }
+}
+
+fn next_picture(out: &mut dyn BufRead, path: &Path) -> Result<Option<DynamicImage>> {
+    if out.fill_buf().map_err(Error::reading(path))?.is_empty() {
+        return Ok(None);
+    }
+    PnmDecoder::new(out).and_then(DynamicImage::from_decoder).map(Some).map_err(|_| cut_short(path))
+}
+
+/// A playlist that poses as a video must not reach the network.
+fn program(name: &str) -> Command {
+    let mut command = Command::new(name);
+    command.args(["-hide_banner", "-protocol_whitelist", "file"]);
+    command
+}
+
+/// So that a name with a colon or a leading dash is still a file's.
+fn as_url(path: &Path) -> OsString {
+    [Path::new("file:"), path].map(Path::as_os_str).join("".as_ref())
+}
+
+/// Hands the program's output to `read`, and gives its log.
+fn run(command: &mut Command, path: &Path, read: impl FnOnce(&mut dyn BufRead) -> Result<()>) -> Result<String> {
+    let name = command.get_program().display().to_string();
+    let failed = |cause: io::Error| {
+        Error::content(path, format!("needs the program {name}, which cannot be run ({cause}); install ffmpeg"))
+    };
+    // A file, where a second pipe would fill while the first is read.
+    let mut log = tempfile::tempfile().map_err(Error::writing(&std::env::temp_dir()))?;
+    let stderr = log.try_clone().map_err(failed)?;
+    let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(stderr).spawn().map_err(failed)?;
+    let outcome = read(&mut BufReader::new(child.stdout.take().expect("it is piped")));
+    let (status, mut bytes) = (child.wait().map_err(failed)?, Vec::new());
+    outcome?;
+    log.rewind().and_then(|()| log.read_to_end(&mut bytes)).map_err(failed)?;
+    let log = String::from_utf8_lossy(&bytes).into_owned();
+    if status.success() {
+        return Ok(log);
+    }
+    let cause = log.lines().last().unwrap_or_default().rsplit(": ").next().unwrap_or_default();
+    Err(Error::content(
+        path,
+        format!("is not a video that {name} can read ({cause}); get a complete copy, or convert it"),
+    ))
+}
+
+fn cut_short(path: &Path) -> Error {
+    Error::content(path, "is a video that is damaged or has been cut short; get a complete copy")
+}

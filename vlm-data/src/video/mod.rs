@@ -1,0 +1,96 @@
+//! A few frames of a video, through the `ffmpeg` program, or from a folder of pictures.
+
+mod ffmpeg;
+
+use std::path::{Path, PathBuf};
+
+use crate::picture::{ImageSource, find_images};
+use crate::{Error, Result};
+
+/// The most frames that are sampled from one video.
+pub const MAX_FRAMES: usize = 256;
+
+/// A video whose frames have been counted, and not decoded.
+#[derive(Debug)]
+pub struct Video {
+    path: PathBuf,
+    frames: Frames,
+}
+
+#[derive(Debug)]
+enum Frames {
+    Files(Vec<PathBuf>),
+    Stream(ffmpeg::Stream),
+}
+
+/// One sampled frame.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Frame {
+    /// Its place among all the frames.
+    pub index: usize,
+    /// Its own timestamp, in seconds. A file in a folder has none.
+    pub time: Option<f64>,
+    /// The picture, upright.
+    pub picture: ImageSource<'static>,
+}
+
+impl Video {
+    /// Opens a video file, or a folder of frames, which are in the order of their names, with numbers read as numbers.
+    ///
+    /// # Errors
+    ///
+    /// If it is unreadable, cut short or has no frame, or `ffprobe` is not installed.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let frames = if path.metadata().map_err(Error::reading(path))?.is_dir() {
+            let mut files = find_images([path]).collect::<Result<Vec<_>>>()?;
+            alphanumeric_sort::sort_path_slice(&mut files);
+            Frames::Files(files)
+        } else {
+            Frames::Stream(ffmpeg::Stream::probe(path)?)
+        };
+        let video = Self { path: path.into(), frames };
+        if video.frame_count() == 0 {
+            return Err(Error::content(path, "has no video frame; give a video, or a folder of its frames"));
+        }
+        Ok(video)
+    }
+
+    /// How many frames it has.
+    pub fn frame_count(&self) -> usize {
+        match &self.frames {
+            Frames::Files(files) => files.len(),
+            Frames::Stream(stream) => stream.frame_count(),
+        }
+    }
+
+    /// Decodes the frames that [`sample_frames`] picks, and keeps only what `keep` makes of each.
+    ///
+    /// # Errors
+    ///
+    /// If `wanted` is zero or over [`MAX_FRAMES`], a frame cannot be decoded, or `keep` fails.
+    pub fn sample<T: Clone>(&self, wanted: usize, mut keep: impl FnMut(Frame) -> Result<T>) -> Result<Vec<T>> {
+        if !(1..=MAX_FRAMES).contains(&wanted) {
+            return Err(Error::Input(format!("{wanted} frames were asked for; ask for 1 to {MAX_FRAMES}")));
+        }
+        let sampled = sample_frames(self.frame_count(), wanted);
+        let mut distinct = sampled.clone();
+        distinct.dedup();
+        let kept: Vec<T> = match &self.frames {
+            Frames::Files(files) => {
+                let frame = |index: usize| Frame { index, time: None, picture: files[index].clone().into() };
+                distinct.iter().map(|&index| keep(frame(index))).collect::<Result<_>>()?
+            }
+            Frames::Stream(stream) => stream.decode(&self.path, &distinct, &mut keep)?,
+        };
+        Ok(sampled.iter().map(|index| kept[distinct.partition_point(|other| other < index)].clone()).collect())
+    }
+}
+
+/// FreeVA's sampling: the middle of each of `wanted` equal parts of `count` frames, but no more than `count`. One may repeat.
+pub fn sample_frames(count: usize, wanted: usize) -> Vec<usize> {
+    let parts = wanted.min(count);
+    let edge = |part: usize| ((part * (count - 1)) as f64 / parts as f64).round_ties_even() as usize;
+    (0..parts).map(|part| (edge(part) + edge(part + 1)) / 2).collect()
+}

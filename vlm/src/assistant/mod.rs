@@ -1,0 +1,88 @@
+//! Questions about pictures and videos, answered by a multimodal language model.
+//!
+//! [`Assistant::ask`] is the short way. A [`Chat`] takes several pictures or a video, streams its answers, and remembers.
+
+mod batch;
+mod chat;
+mod choices;
+mod generation;
+mod sampling;
+mod sight;
+mod video;
+
+use std::path::Path;
+use std::sync::Arc;
+
+pub use chat::Chat;
+pub use choices::Choice;
+pub use generation::{Answer, Ending, Generation};
+pub use video::{Clip, VideoOptions};
+use vlm_models::{FromPretrained, Multimodal, MultimodalProcessor};
+
+use crate::engine::Engine;
+use crate::{ImageSource, LoadOptions, Precision, Result};
+
+/// The model that `vlm ask` uses unless told otherwise.
+pub const DEFAULT_ASSISTANT: &str = "HuggingFaceTB/SmolVLM-256M-Instruct";
+
+/// A pretrained model that answers questions about pictures and videos.
+///
+/// Share it between threads by reference, or by cloning, which copies no weights.
+#[derive(Debug, Clone)]
+pub struct Assistant {
+    pub(crate) model: Arc<Multimodal>,
+    processor: Arc<MultimodalProcessor>,
+    pub(crate) engine: Arc<Engine>,
+    precision: Precision,
+}
+
+impl LoadOptions {
+    /// Loads `model`, as [`Assistant::load`] does.
+    ///
+    /// # Errors
+    ///
+    /// As [`Assistant::load`].
+    pub fn load_assistant(&self, model: impl AsRef<Path>) -> Result<Assistant> {
+        let engine = self.engine()?;
+        let (model, processor) = Multimodal::from_files(&self.files(model.as_ref())?, &engine.device)?;
+        let (model, precision) =
+            (engine.run(|| model.pack(self.precision, &engine.device)), self.precision.resolve(&engine.device));
+        Ok(Assistant { model: model.into(), processor: processor.into(), engine: engine.into(), precision })
+    }
+}
+
+impl Assistant {
+    /// Loads a SmolVLM, Idefics3 or LLaVA-1.5 model from a folder, or by its name on the Hugging Face Hub. For
+    /// other settings, see [`LoadOptions::load_assistant`].
+    ///
+    /// # Errors
+    ///
+    /// As [`Embedder::load`](crate::Embedder::load).
+    pub fn load(model: impl AsRef<Path>) -> Result<Self> {
+        LoadOptions::default().load_assistant(model)
+    }
+
+    /// Answers one question about one picture, with the default [`Generation`].
+    ///
+    /// # Errors
+    ///
+    /// As [`Chat::show`] and [`Chat::ask`].
+    pub fn ask<'a>(&self, picture: impl Into<ImageSource<'a>>, question: &str) -> Result<Answer> {
+        self.chat().show(picture)?.ask(question)
+    }
+
+    /// The most tokens in a dialogue, pictures and answers included.
+    pub fn context(&self) -> usize {
+        self.model.language.context()
+    }
+
+    /// The precision in use; never [`Precision::Auto`].
+    pub fn precision(&self) -> Precision {
+        self.precision
+    }
+
+    /// The burn module, for those who work with tensors.
+    pub fn model(&self) -> &Multimodal {
+        &self.model
+    }
+}
