@@ -1,8 +1,9 @@
 """Time a GraphAdapter step in PyTorch that builds each class's graph, on random vectors.
 
-    python benches/peers/graph_step.py [--classes 1000] [--width 768] [--batch 256]
+    python benches/peers/graph_step.py [--classes 1000] [--width 768] [--batch 256] [--shared-cosines]
 
-It is kind to the peer: the nodes' cosines with each other are computed once a step, and only the query's row is multiplied.
+A class's graph is its prompt and every node, with all their cosines. With `--shared-cosines`, those among the nodes are
+computed once a step, and copied into each graph. Either way, only the prompt's own row is multiplied.
 """
 
 import argparse
@@ -14,17 +15,21 @@ from torch.nn.functional import cross_entropy, normalize
 from timing import median_seconds
 
 
-def branch(queries: torch.Tensor, nodes: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
-    among_nodes = (normalize(nodes) @ normalize(nodes).T).clamp(min=0) + torch.eye(len(nodes))
-    links = (normalize(queries) @ normalize(nodes).T).clamp(min=0)
-    edges = torch.full((len(nodes) + 1, len(nodes) + 1), 2.0)
-    messages = []
-    for query, link in zip(queries, links, strict=True):
-        edges[1:, 1:], edges[0, 1:], edges[1:, 0] = among_nodes, link, link
+def messages(queries: torch.Tensor, nodes: torch.Tensor, shares_cosines: bool) -> torch.Tensor:
+    identity, stacked = torch.eye(len(nodes) + 1), torch.cat([queries[:1], nodes])
+    units = normalize(stacked)
+    shared = (units @ units.T).clamp(min=0) + identity
+    edges, rows = shared.clone(), []
+    for query in queries:
+        stacked[0], units[0] = query, normalize(query, dim=0)
+        if shares_cosines:
+            edges.copy_(shared)
+            edges[0, 1:] = edges[1:, 0] = (units[1:] @ units[0]).clamp(min=0)
+        else:
+            edges = (units @ units.T).clamp_(min=0).add_(identity)
         scale = edges.sum(1).rsqrt()
-        row = edges[0] * scale[0] * scale
-        messages.append(row[0] * query + row[1:] @ nodes)
-    return torch.tanh(torch.stack(messages) @ weight + bias)
+        rows.append((edges[0] * scale[0] * scale) @ stacked)
+    return torch.stack(rows)
 
 
 def main() -> None:
@@ -32,6 +37,7 @@ def main() -> None:
     parser.add_argument("--classes", type=int, default=1000)
     parser.add_argument("--width", type=int, default=768)
     parser.add_argument("--batch", type=int, default=256)
+    parser.add_argument("--shared-cosines", action="store_true")
     arguments = parser.parse_args()
     classes, width, batch = arguments.classes, arguments.width, arguments.batch
 
@@ -42,13 +48,18 @@ def main() -> None:
     optimizer = torch.optim.Adam(weights + biases, 1e-3, fused=True)
 
     def step() -> None:
-        textual, visual = branch(prompts, prompts, weights[0], biases[0]), branch(prompts, means, weights[1], biases[1])
+        textual, visual = (
+            torch.tanh(messages(prompts, nodes, arguments.shared_cosines) @ weight + bias)
+            for nodes, weight, bias in zip([prompts, means], weights, biases, strict=True)
+        )
         adapted = 0.6 * prompts + 0.4 * (0.7 * textual + 0.3 * visual)
         optimizer.zero_grad()
         cross_entropy(100 * normalize(pictures) @ normalize(adapted).T, labels).backward()
         optimizer.step()
 
-    print(json.dumps({"case": "graph", "engine": "pytorch", "batch": batch, "per_s": round(1 / median_seconds(step), 2)}))
+    print(
+        json.dumps({"case": "graph", "engine": "pytorch", "batch": batch, "per_s": round(1 / median_seconds(step), 3)})
+    )
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 use burn::config::Config;
 use burn::module::{Module, Param};
 use burn::tensor::Tensor;
+use burn::tensor::activation::sigmoid;
 use vlm_core::ops::cosines;
 use vlm_core::{Error, Init, Result, indices};
 
@@ -138,7 +139,9 @@ impl GraphConvolution {
     fn forward(&self, classes: usize) -> Tensor<2> {
         let [rows, width] = self.messages.dims();
         let by_group = self.messages.clone().matmul(self.weight.val()).reshape([rows / classes, classes, width]);
-        self.bias.iter().fold(by_group, |x, bias| x + bias.val().unsqueeze()).tanh().mean_dim(0).squeeze_dim(0)
+        let by_group = self.bias.iter().fold(by_group, |x, bias| x + bias.val().unsqueeze());
+        // This is tanh, which the CPU backend computes several times more slowly than a sigmoid.
+        sigmoid(by_group * 2.0).mean_dim(0).squeeze_dim(0) * 2.0 - 1.0
     }
 }
 

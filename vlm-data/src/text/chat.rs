@@ -75,8 +75,9 @@ impl ChatTemplate {
         });
         // transformers' own tag marks the answers for training, and writes nothing itself.
         let source = source.replace("{% generation %}", "{% if true %}").replace("{% endgeneration %}", "{% endif %}");
+        // Jinja reads any line ending as a newline.
         environment
-            .add_template_owned("chat", source)
+            .add_template_owned("chat", source.replace("\r\n", "\n"))
             .map_err(|cause| invalid(format!("the chat template is malformed ({cause})")))?;
 
         let added = tokenizer.added_tokens();
