@@ -74,11 +74,12 @@ impl Ask {
     }
 
     fn show(&self, chat: &mut Chat) -> vlm::Result<Option<Clip>> {
-        if looks_like_a_picture(&self.file) {
-            return chat.show(&self.file).map(|_| None);
-        }
         let options =
             VideoOptions { frames: self.frames, aggregation: self.aggregate, before_connector: self.before_connector };
+        // With a video's options, an animated GIF is a video.
+        if options == VideoOptions::default() && looks_like_a_picture(&self.file) {
+            return chat.show(&self.file).map(|_| None);
+        }
         let clip = chat.show_video(&self.file, options)?;
         writeln!(io::stderr(), "frames: {}, aggregated as {}", clip.frames().len(), clip.aggregation()).ok();
         Ok(Some(clip))

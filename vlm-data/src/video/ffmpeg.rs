@@ -31,17 +31,27 @@ impl Stream {
             "-select_streams",
             "V:0",
             "-show_entries",
-            "packet=pts_time,flags",
+            "packet=pts_time,flags:format=format_name",
             "-of",
             "csv=p=0",
         ]);
-        let mut times = Vec::new();
+        let (mut times, mut first_key) = (Vec::new(), None);
         let log = run(command.arg(as_url(path)), path, |out| {
             for line in out.lines() {
                 let line = line.map_err(Error::reading(path))?;
-                // An edit list marks the packets that it hides with a D.
-                let shown = line.split_once(',').filter(|(_, flags)| !flags.contains('D'));
-                times.extend(shown.map(|(time, _)| time.parse::<f64>().ok()));
+                if line == "tty" {
+                    return Err(Error::content(path, "is a text; give a picture or a video"));
+                }
+                // The last line is the format's name, which is quoted if it has a comma.
+                let Some((time, flags)) = line.split_once(',').filter(|_| !line.starts_with('"')) else { continue };
+                let time = time.parse::<f64>().ok();
+                first_key = first_key.or(flags.contains('K').then_some(time));
+                // What comes before the first key frame cannot be decoded, and an edit list marks what it hides with a D.
+                if first_key.is_some_and(|key| time.zip(key).is_none_or(|(time, key)| time >= key))
+                    && !flags.contains('D')
+                {
+                    times.push(time);
+                }
             }
             Ok(())
         })?;
@@ -75,7 +85,7 @@ impl Stream {
         let rest = &indices[kept.len()..];
         if !rest.is_empty() {
             let (mut rest, mut command) =
-                (rest.iter(), decoder(path, None, &format!("select='{}',showinfo", any_of(rest)), rest.len()));
+                (rest.iter(), decoder(path, None, &format!("select='{}'", any_of(rest)), rest.len()));
             run(&mut command, path, |out| {
                 while let Some((picture, &index)) = next_picture(out, path)?.zip(rest.next()) {
                     let time = self.times.as_ref().map(|times| times[index]);
@@ -111,10 +121,19 @@ fn seek(path: &Path, index: usize, time: f64) -> Result<Option<Frame>> {
 fn decoder(path: &Path, start: Option<f64>, filter: &str, count: usize) -> Command {
     let mut command = program("ffmpeg");
     command.args(["-nostdin", "-nostats", "-copyts", "-max_pixels", &(MAX_DECODED_BYTES / 3).to_string()]);
+    // A change of size would otherwise restart the filter, and its count of frames.
+    command.args(["-reinit_filter", "0"]);
     if let Some(start) = start {
         command.args(["-noaccurate_seek", "-seek_timestamp", "1", "-ss", &format!("{start:.6}")]);
     }
-    command.arg("-i").arg(as_url(path)).args(["-map", "0:V:0", "-vf", filter, "-frames:v", &count.to_string()]);
+    command.arg("-i").arg(as_url(path)).args([
+        "-map",
+        "0:V:0",
+        "-vf",
+        &format!("{filter},scale"),
+        "-frames:v",
+        &count.to_string(),
+    ]);
     // Newer releases call this -fps_mode, and still take it. Without it, frames are repeated to keep the rate.
     command.args(["-vsync", "passthrough", "-c:v", "ppm", "-pix_fmt", "rgb24", "-f", "image2pipe", "-"]);
     command

@@ -43,12 +43,15 @@ impl Video {
     /// If it is unreadable, cut short or has no frame, or `ffprobe` is not installed.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let frames = if path.metadata().map_err(Error::reading(path))?.is_dir() {
+        let kind = path.metadata().map_err(Error::reading(path))?;
+        let frames = if kind.is_dir() {
             let mut files = find_images([path]).collect::<Result<Vec<_>>>()?;
             alphanumeric_sort::sort_path_slice(&mut files);
             Frames::Files(files)
-        } else {
+        } else if kind.is_file() {
             Frames::Stream(ffmpeg::Stream::probe(path)?)
+        } else {
+            return Err(Error::content(path, "is not a regular file; give a video that is saved on disk"));
         };
         let video = Self { path: path.into(), frames };
         if video.frame_count() == 0 {

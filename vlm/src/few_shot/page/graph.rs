@@ -25,7 +25,7 @@ pub(super) fn draw(names: &[&str], nodes: Tensor<2>, shown: &[usize]) -> Markup 
         ((radius * sine).round(), (-radius * cosine).round())
     };
     html! {
-        svg role="img" aria-label="Class graph" viewBox="-270 -150 540 300" {
+        svg role="img" aria-label="Class graph" viewBox="-330 -150 660 300" {
             @for (&(from, to), cosine) in &edges {
                 @let ((x1, y1), (x2, y2)) = (place(from, RADIUS), place(to, RADIUS));
                 line x1=(x1) y1=(y1) x2=(x2) y2=(y2) stroke="#0072b2" stroke-opacity="0.6"

@@ -84,4 +84,28 @@ fn one_frame_is_a_video_and_cut_or_sound_only_files_are_named() {
     let sound = folder.path().join("sound.m4a");
     ffmpeg("-f lavfi -i sine=d=1", &sound);
     assert_mentions(sample(&sound, 4), &["sound.m4a", "no video frame"]);
+    let text = folder.path().join("notes.txt");
+    std::fs::write(&text, "a line\n".repeat(500)).unwrap();
+    assert_mentions(sample(&text, 4), &["notes.txt", "is a text"]);
+}
+
+#[test]
+#[ignore = "needs ffmpeg"]
+fn a_stream_may_start_between_key_frames_or_change_its_size() {
+    let folder = TempDir::new().unwrap();
+    let (whole, cut) =
+        (make(&folder, "whole.mkv", 20, "-crf 1 -g 10 -bf 0 -sc_threshold 0"), folder.path().join("cut.mkv"));
+    ffmpeg(&format!("-i {} -ss 0.3 -c copy -copyinkf", whole.display()), &cut);
+    let cut = Video::open(cut).unwrap();
+    assert_eq!((cut.frame_count(), cut.sample(4, |frame| Ok(frame.index)).unwrap().len()), (10, 4));
+
+    let parts =
+        [("a.h264", 10, "-crf 1"), ("b.h264", 30, "-crf 1 -vf trim=start_frame=10,setpts=PTS-STARTPTS,scale=64:48")];
+    let joined = folder.path().join("joined.h264");
+    std::fs::write(
+        &joined,
+        parts.map(|(name, frames, options)| std::fs::read(make(&folder, name, frames, options)).unwrap()).concat(),
+    )
+    .unwrap();
+    assert_eq!(sample(&joined, 4).unwrap().len(), 4);
 }
