@@ -75,7 +75,8 @@ impl Alignment {
         }
         let texts: Vec<_> = negatives.iter().map(|&(_, text)| text).collect();
         let far = self.between(pass.fuse_pairs(&negatives)?, &words.rows(&texts));
-        let near = self.distances(pass)?.select(0, indices(texts, &pass.device()));
+        // As a column, since lavapipe reads out of bounds in the gradient of a vector's `select`.
+        let near = self.distances(pass)?.unsqueeze_dim::<2>(1).select(0, indices(texts, &pass.device())).squeeze_dim(1);
         Ok(Loss::from(Mean::of(Tensor::cat(vec![near.clone(), -far.clone()], 0)))
             .with_metric("distance", Mean::of(near.clone()))
             .with_metric("accuracy", Mean::of(near.lower(far).float())))
