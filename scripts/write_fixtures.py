@@ -12,7 +12,7 @@ import shutil
 
 import torch
 
-from fixtures import assistants, backbones, block, dual_encoders, layers, losses, pictures, published
+from fixtures import assistants, backbones, block, connectors, dual_encoders, layers, losses, pictures, published
 from fixtures.common import FIXTURES
 
 # Each group starts from the same seed, so it gives the same bytes alone as with the others.
@@ -20,7 +20,7 @@ GROUPS = {
     "pictures": [pictures.write],
     "dual-encoders": [dual_encoders.write, block.write],
     "backbones": [backbones.write],
-    "assistants": [assistants.write],
+    "assistants": [assistants.write, connectors.write],
     "layers": [layers.write],
     "losses": [losses.write],
 }

@@ -1,4 +1,6 @@
-use vlm::adapters::{Aggregation, Examples, Method, Preset, ProjectorConfig};
+use vlm::adapters::{
+    Aggregation, DenseConnectorConfig, Examples, Integration, Method, Preset, ProjectorConfig, QFormerConfig,
+};
 use vlm::compose::*;
 use vlm::core::{Cache, host, parameters};
 
@@ -38,7 +40,10 @@ pub fn cases() -> Vec<Case> {
     cases.push(Case::new("encoder causal-text", |run| text(true, run)));
     cases.push(Case::new("encoder detr", detector));
     cases.push(Case::new("encoder language-model", language_model));
-    cases.push(Case::new("adapter connector", connector));
+    cases.extend(
+        ["projector", "dense", "q-former"]
+            .map(|name| Case::new(format!("connector {name}"), move |run| connector(name, run))),
+    );
     cases.push(Case::new("layer gated-wide", wide_block));
     cases.extend(zoo::FUSIONS.map(|name| Case::new(format!("fusion {name}"), move |run| fusion(name, run))));
     cases.extend(zoo::OBJECTIVES.map(|name| Case::new(format!("objective {name}"), move |run| objective(name, run))));
@@ -84,6 +89,7 @@ fn detector(run: Run) -> vlm::Result<Outcome> {
 fn language_model(run: Run) -> vlm::Result<Outcome> {
     let mut layers = TransformerConfig::decoder(8, 4, 1);
     layers.block.key_value_heads = Some(2);
+    layers.block.query_key_norm = Some(vlm::core::layers::NormSpan::Head);
     let model = LanguageModelConfig::new(zoo::VOCABULARY, 16, layers).init(&mut run.init())?;
     let logits = |model: &LanguageModel, ids: &[u32], cache: Option<&mut Cache>| {
         let states = model.forward(Tokens::new(model.embed(ids)?.unsqueeze() * 50.0), cache)?;
@@ -98,10 +104,24 @@ fn language_model(run: Run) -> vlm::Result<Outcome> {
     Ok(outcome)
 }
 
-fn connector(run: Run) -> vlm::Result<Outcome> {
-    let frames = Init::new(run.device, 2).random([3, 4, 4, 2], 1.0).val();
-    Ok(run.passes(ProjectorConfig::new(2, 8).with_shuffle(2).with_depth(2).init(&mut run.init())?, |connector| {
-        let tokens = connector.project(connector.group(frames.clone())?);
+fn connector(name: &str, run: Run) -> vlm::Result<Outcome> {
+    let (init, projector) = (&mut run.init(), ProjectorConfig::new(6, 8).with_depth(2));
+    let vision = PatchEncoderConfig::new(16, 4, zoo::layers(6, 2)).init(init)?;
+    let connector = match name {
+        "projector" => AnyConnector::new(projector.with_shuffle(2).with_norm(true).init(init)?),
+        "dense" => {
+            let integration = Integration::DenseChannels { groups: 2.try_into().expect("it is not zero") };
+            AnyConnector::new(DenseConnectorConfig::new(integration, projector).init(init)?)
+        }
+        _ => {
+            let sizes = QFormerConfig::new(6, 8).with_block(BlockConfig::new(8, 2, 12)).with_depth(2).with_queries(4);
+            AnyConnector::new(sizes.with_vocabulary(9).with_max_length(4).init(init)?)
+        }
+    };
+    let frames = Visual::Pixels(Init::new(run.device, 2).random([3, 3, 16, 16], 1.0).val());
+    let question = Text::new(&[[3, 1, 4]])?;
+    Ok(run.passes((vision, connector), |(vision, connector)| {
+        let tokens = connector.part().connect(connector.part().look(vision, &frames)?, Some(&question))?;
         [Aggregation::Both, Aggregation::D2].into_iter().map(|it| Ok(it.apply(tokens.clone())?.reshape([-1]))).collect()
     })?)
 }

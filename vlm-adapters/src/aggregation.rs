@@ -29,6 +29,9 @@ impl Aggregation {
     /// D2 as published: the larger of each two neighbours.
     pub const D2: Self = Self::Pooled { stride: NonZeroUsize::new(2).unwrap(), mean: false };
 
+    /// S1, S2, S3, D1 and D2.
+    pub const PUBLISHED: [Self; 5] = [Self::OverFrames, Self::OverPatches, Self::Both, Self::Dense, Self::D2];
+
     /// How many tokens it makes of `frames` that have `tokens` each.
     pub fn length(self, frames: usize, tokens: usize) -> usize {
         match self {
@@ -62,13 +65,7 @@ impl Aggregation {
     }
 }
 
-const NAMES: [(&str, Aggregation); 5] = [
-    ("s1", Aggregation::OverFrames),
-    ("s2", Aggregation::OverPatches),
-    ("s3", Aggregation::Both),
-    ("d1", Aggregation::Dense),
-    ("d2", Aggregation::D2),
-];
+const NAMES: [&str; 5] = ["s1", "s2", "s3", "d1", "d2"];
 
 /// `s1`, `s2`, `s3`, `d1` or `d2`; any other pooling is `max:STRIDE` or `mean:STRIDE`.
 impl fmt::Display for Aggregation {
@@ -77,7 +74,7 @@ impl fmt::Display for Aggregation {
             Self::Pooled { stride, mean } if *self != Self::D2 => {
                 f.pad(&format!("{}:{stride}", if mean { "mean" } else { "max" }))
             }
-            _ => f.pad(NAMES.iter().find(|(_, known)| known == self).map_or("", |(name, _)| name)),
+            _ => f.pad(Self::PUBLISHED.iter().position(|known| known == self).map_or("", |at| NAMES[at])),
         }
     }
 }
@@ -89,7 +86,7 @@ impl FromStr for Aggregation {
         let pooled = text.split_once(':').filter(|(kind, _)| ["max", "mean"].contains(kind));
         let pooled =
             pooled.and_then(|(kind, stride)| Some(Self::Pooled { stride: stride.parse().ok()?, mean: kind == "mean" }));
-        let named = NAMES.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)).map(|&(_, known)| known);
+        let named = NAMES.iter().position(|name| name.eq_ignore_ascii_case(text.trim())).map(|at| Self::PUBLISHED[at]);
         named.or(pooled).ok_or_else(|| {
             Error::Input(format!("{text:?} is no aggregation; use s1, s2, s3, d1, d2, max:STRIDE or mean:STRIDE"))
         })

@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum};
-use vlm::{DeviceChoice, Embedder, LoadOptions, Towers};
+use vlm::{Assistant, DeviceChoice, Embedder, LoadOptions, Towers};
 
 use crate::progress;
 
@@ -40,6 +40,10 @@ impl Common {
         self.options().towers(towers).load(self.model_or(vlm::DEFAULT_MODEL))
     }
 
+    pub fn load_assistant(&self) -> vlm::Result<Assistant> {
+        self.options().load_assistant(self.model_or(vlm::DEFAULT_ASSISTANT))
+    }
+
     pub fn model_or(&self, default: &'static str) -> &Path {
         self.model.as_deref().unwrap_or(Path::new(default))
     }
@@ -62,4 +66,9 @@ impl Common {
 /// Parses a number of threads, callers or items.
 pub fn count() -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=1024)
+}
+
+/// Parses how many of a video's frames are sampled.
+pub fn frame_count() -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=vlm::data::video::MAX_FRAMES as u64)
 }

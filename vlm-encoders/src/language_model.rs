@@ -88,6 +88,17 @@ impl LanguageModel {
         }
     }
 
+    /// The states of the `count` last tokens of [`forward`](Self::forward) with a cache, `[batch, count, width]`.
+    ///
+    /// # Errors
+    ///
+    /// As [`forward`](Self::forward), and if there are fewer tokens.
+    pub fn forward_last(&self, tokens: Tokens, count: usize, cache: &mut Cache) -> Result<Tensor<3>> {
+        let [_, length] = tokens.positions();
+        Error::check_range("count", count, 1..=length)?;
+        Ok(self.forward(tokens, Some(cache))?.values().narrow(1, length - count, count))
+    }
+
     /// States of shape `[…, width]` to the next token's logits, `[…, vocabulary]`.
     pub fn logits<const D: usize>(&self, states: Tensor<D>) -> Tensor<D> {
         self.head.forward(states)

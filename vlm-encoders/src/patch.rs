@@ -154,6 +154,10 @@ impl VisionEncoder for PatchEncoder {
         Ok(self.transformer.forward_position(self.embed(input, None)?, None, position))
     }
 
+    fn encode_layers(&self, input: &Visual) -> Result<Vec<Tokens>> {
+        Ok(self.transformer.forward_layers(self.embed(input, None)?))
+    }
+
     fn features(&self, input: &Visual) -> Result<Tensor<3>> {
         Ok(self.cut(input)?.0)
     }

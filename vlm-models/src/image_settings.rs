@@ -3,21 +3,26 @@
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use vlm_data::files::read_json;
-use vlm_data::picture::{Filter, ImageProcessor, ImageProcessorConfig, Resize, Size, Tiling};
+use vlm_data::picture::{Filter, ImageProcessor, ImageProcessorConfig, Resize, Size};
 
 use crate::settings::with_defaults;
 use crate::{Error, ModelFiles, Result};
 
 const OWN_FILE: &str = "preprocessor_config.json";
+const CLIP_MEAN: [f64; 3] = [0.48145466, 0.4578275, 0.40821073];
+const CLIP_DEVIATION: [f64; 3] = [0.26862954, 0.26130258, 0.27577711];
 
 /// transformers' processors, which differ in what they assume for the keys that a file leaves out.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Defaults {
+    Blip,
     Clip,
     ConvNext,
     Detr,
+    Idefics3,
     Siglip,
     Vit,
 }
@@ -37,9 +42,12 @@ impl Defaults {
 
     fn settings(self) -> Value {
         match self {
+            Self::Blip => {
+                json!({"size": 384, "default_to_square": true, "image_mean": CLIP_MEAN, "image_std": CLIP_DEVIATION})
+            }
             Self::Clip => json!({
                 "size": 224, "default_to_square": false, "do_center_crop": true, "crop_size": 224,
-                "image_mean": [0.48145466, 0.4578275, 0.40821073], "image_std": [0.26862954, 0.26130258, 0.27577711],
+                "image_mean": CLIP_MEAN, "image_std": CLIP_DEVIATION,
             }),
             Self::ConvNext => {
                 json!({"size": 384, "default_to_square": false, "crop_pct": 0.875, "image_mean": 0.5, "image_std": 0.5})
@@ -48,6 +56,9 @@ impl Defaults {
                 "size": 800, "max_size": 1333, "default_to_square": false, "resample": 2,
                 "image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225],
             }),
+            Self::Idefics3 => {
+                json!({"size": 364, "default_to_square": true, "resample": 1, "image_mean": 0.5, "image_std": 0.5})
+            }
             Self::Siglip => json!({"size": 224, "default_to_square": true, "image_mean": 0.5, "image_std": 0.5}),
             Self::Vit => {
                 json!({"size": 224, "default_to_square": true, "resample": 2, "image_mean": 0.5, "image_std": 0.5})
@@ -119,31 +130,16 @@ pub(crate) fn read(files: &ModelFiles, defaults: Defaults) -> Result<(ImageProce
     Ok((parse(&given, class.and_then(Defaults::of_class).unwrap_or(defaults).settings(), &path)?, path))
 }
 
-/// Idefics3's processor: that of one tile, the tiling with whether it splits pictures, and the file.
-pub(crate) fn read_tiled(files: &ModelFiles) -> Result<(ImageProcessor, (Tiling, bool), PathBuf)> {
-    #[derive(Deserialize)]
-    struct Tiled {
-        size: Longest<4096>,
-        max_image_size: Longest<4096>,
-        do_image_splitting: bool,
-    }
-    #[derive(Deserialize)]
-    struct Longest<const MAX: usize> {
-        longest_edge: crate::settings::Size<MAX>,
-    }
-
+/// As [`read`], for a processor with keys of its own: `adjust` reads them, and may set the usual ones.
+pub(crate) fn read_with<T: DeserializeOwned>(
+    files: &ModelFiles,
+    (defaults, own_defaults): (Defaults, Value),
+    adjust: impl FnOnce(&T, &mut Value),
+) -> Result<(ImageProcessor, T, PathBuf)> {
     let (mut given, path) = find(files)?;
-    let defaults =
-        json!({"size": {"longest_edge": 1456}, "max_image_size": {"longest_edge": 364}, "do_image_splitting": true});
-    let Tiled { size, max_image_size, do_image_splitting } = with_defaults(&path, defaults, &given)?;
-    given["size"] = max_image_size.longest_edge.0.into();
-    let mut defaults = Defaults::Siglip.settings();
-    defaults["resample"] = 1.into();
-    Ok((
-        parse(&given, defaults, &path)?,
-        (Tiling { longest_side: size.longest_edge.0 as u32 }, do_image_splitting),
-        path,
-    ))
+    let own = with_defaults(&path, own_defaults, &given)?;
+    adjust(&own, &mut given);
+    Ok((parse(&given, defaults.settings(), &path)?, own, path))
 }
 
 fn find(files: &ModelFiles) -> Result<(Value, PathBuf)> {

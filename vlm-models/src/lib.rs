@@ -16,7 +16,9 @@ mod multimodal;
 mod network;
 mod pretrained;
 mod settings;
+mod source;
 mod weights;
+mod word_pieces;
 
 pub use backbones::{DetectorProcessor, FromPretrained};
 pub use composed::{Preprocessing, Registry, Save};
@@ -24,6 +26,6 @@ pub use error::{Error, Result};
 pub use files::ModelFiles;
 pub use hub::{Download, Hub};
 pub use identity::Identity;
-pub use multimodal::{Multimodal, MultimodalProcessor};
+pub use multimodal::{Montage, Multimodal, MultimodalProcessor};
 pub use network::{Network, Towers, random_network};
 pub use pretrained::Pretrained;

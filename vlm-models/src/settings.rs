@@ -35,6 +35,11 @@ pub(crate) fn read_config(path: &Path) -> Result<(Value, String)> {
     ))
 }
 
+/// A token's text in `tokenizer_config.json`, where it stands alone or within an object.
+pub(crate) fn token_text(token: &Value) -> Option<&str> {
+    token.as_str().or(token["content"].as_str())
+}
+
 /// The keys by which most families describe a transformer.
 #[derive(Debug, Deserialize)]
 pub(crate) struct EncoderConfig {

@@ -35,6 +35,14 @@ pub enum Error {
         /// The most that the model reads.
         context: usize,
     },
+    /// A [`Judge`](crate::eval::video_qa::Judge) gave no usable verdict.
+    #[error("the judge {name} failed: {problem}")]
+    Judge {
+        /// Its name.
+        name: String,
+        /// What went wrong.
+        problem: String,
+    },
     /// An argument makes no sense.
     #[error("{0}")]
     Argument(String),

@@ -8,9 +8,8 @@ use serde_json::json;
 use vlm::adapters::Aggregation;
 use vlm::assistant::{Chat, Clip, Ending, Generation, VideoOptions};
 use vlm::data::picture::looks_like_a_picture;
-use vlm::data::video::MAX_FRAMES;
 
-use crate::common::Common;
+use crate::common::{Common, frame_count};
 
 /// Answer a question about a picture or a video
 #[derive(Args)]
@@ -36,7 +35,7 @@ pub struct Ask {
     #[arg(long)]
     no_tiles: bool,
     /// How many frames of a video to sample [default: up to 8]
-    #[arg(long, value_name = "T", value_parser = RangedU64ValueParser::<usize>::new().range(1..=MAX_FRAMES as u64))]
+    #[arg(long, value_name = "T", value_parser = frame_count())]
     frames: Option<usize>,
     /// How frames become one sequence: s1, s2, s3, d1, d2, max:STRIDE or mean:STRIDE [default: d1, or d2 if that does not fit]
     #[arg(long, value_name = "MODE")]
@@ -54,7 +53,7 @@ pub struct Ask {
 impl Ask {
     pub fn run(&self, out: &mut impl Write) -> anyhow::Result<()> {
         self.file.metadata().map_err(vlm::data::Error::reading(&self.file))?;
-        let assistant = self.common.options().load_assistant(self.common.model_or(vlm::DEFAULT_ASSISTANT))?;
+        let assistant = self.common.load_assistant()?;
         let generation = Generation {
             max_tokens: self.max_tokens,
             temperature: self.temperature,
@@ -74,13 +73,13 @@ impl Ask {
     }
 
     fn show(&self, chat: &mut Chat) -> vlm::Result<Option<Clip>> {
-        let options =
-            VideoOptions { frames: self.frames, aggregation: self.aggregate, before_connector: self.before_connector };
+        let (frames, aggregation, before_connector) = (self.frames, self.aggregate, self.before_connector);
+        let options = VideoOptions { frames, aggregation, before_connector, question: "" };
         // With a video's options, an animated GIF is a video.
         if options == VideoOptions::default() && looks_like_a_picture(&self.file) {
             return chat.show(&self.file).map(|_| None);
         }
-        let clip = chat.show_video(&self.file, options)?;
+        let clip = chat.show_video(&self.file, VideoOptions { question: &self.question, ..options })?;
         writeln!(io::stderr(), "frames: {}, aggregated as {}", clip.frames().len(), clip.aggregation()).ok();
         Ok(Some(clip))
     }
@@ -105,8 +104,7 @@ impl Ask {
     }
 
     fn choose(&self, chat: &mut Chat, out: &mut impl Write) -> anyhow::Result<serde_json::Value> {
-        let choices: Vec<&str> =
-            self.choices.iter().map(|choice| choice.trim()).filter(|choice| !choice.is_empty()).collect();
+        let choices = super::trimmed(&self.choices);
         let (tokens, ranked) = (chat.count_tokens(&self.question)?, chat.choose(&self.question, &choices)?);
         if !self.common.json {
             write!(out, "{}", choices[ranked[0].index])?;

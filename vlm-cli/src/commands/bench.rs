@@ -15,7 +15,7 @@ pub struct Bench {
     /// What to time
     #[arg(value_name = "CASE", default_values = ["image", "text"])]
     cases: Vec<Case>,
-    /// Items in each call; several sizes are separated by commas [default: 1,16; 1 for decode, and 256 for graph]
+    /// Items in each call; several sizes are separated by commas [default: 1,16; 1 for decode and first-token, and 256 for graph]
     #[arg(long, value_name = "N", value_delimiter = ',', value_parser = count())]
     batch: Vec<usize>,
     /// Threads that call the model at once
@@ -44,6 +44,8 @@ enum Case {
     Encoder,
     /// A multimodal model's tokens, after a prompt
     Decode,
+    /// A multimodal model's first token, after one untiled picture
+    FirstToken,
     /// GraphAdapter's training steps, on 1,000 classes of random vectors
     Graph,
 }
@@ -56,13 +58,13 @@ impl Bench {
                 Case::Text => ("text", bench::Case::Text, &[1, 16][..]),
                 Case::Encoder => ("encoder", bench::Case::Encoder, &[1, 16][..]),
                 Case::Decode => ("decode", bench::Case::Decode { context: self.context }, &[1][..]),
+                Case::FirstToken => ("first-token", bench::Case::FirstToken, &[1][..]),
                 Case::Graph => ("graph", bench::Case::Graph, &[256][..]),
             };
-            let default = if name == "decode" { vlm::DEFAULT_ASSISTANT } else { vlm::DEFAULT_MODEL };
             let weights = if self.random {
                 Weights::Random(self.common.model.as_deref())
             } else {
-                Weights::Pretrained(self.common.model_or(default))
+                Weights::Pretrained(self.common.model_or(case.default_model()))
             };
             let bench = bench::Bench::new(case, weights, &self.common.options())?;
             for &batch in if self.batch.is_empty() { batches } else { &self.batch } {

@@ -67,7 +67,7 @@ impl Classify {
     }
 
     fn classifier(&self) -> vlm::Result<Classifier> {
-        let labels = self.labels.iter().map(|label| label.trim()).filter(|label| !label.is_empty());
+        let labels = super::trimmed(&self.labels);
         match (&self.adapter, &self.common.model) {
             (None, _) => self.common.load(Towers::All)?.classifier(labels, &self.prompt),
             (Some(adapter), None) => self.common.options().load_classifier(adapter),

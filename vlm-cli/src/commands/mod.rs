@@ -22,6 +22,11 @@ fn path_text(path: &Path) -> String {
     chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
 }
 
+/// The items of a list that was split at commas, without the space around them or the empty ones.
+fn trimmed(items: &[String]) -> Vec<&str> {
+    items.iter().map(|item| item.trim()).filter(|item| !item.is_empty()).collect()
+}
+
 fn no_pictures(paths: &[PathBuf]) -> String {
     let paths: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
     format!("no readable picture in {}; give pictures, or folders that hold some", paths.join(", "))

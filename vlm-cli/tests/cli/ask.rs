@@ -44,9 +44,11 @@ fn a_missing_file_or_program_is_named() {
 }
 
 #[test]
-fn decoding_is_timed() {
-    let line =
-        run(vlm(TempDir::new().unwrap().path(), "bench decode --seconds 0 --json --model").arg(fixture("llava")))
-            .json();
-    assert!(line["case"] == "decode" && line["per_s"].as_f64() > Some(0.0), "{line}");
+fn decoding_and_the_first_token_are_timed_on_stored_and_random_weights() {
+    let folder = TempDir::new().unwrap();
+    for (case, more) in [("decode", "--json"), ("first-token", "--json --random")] {
+        let mut command = vlm(folder.path(), &format!("bench {case} --seconds 0 {more} --model"));
+        let line = run(command.arg(fixture("instructblip"))).json();
+        assert!(line["case"] == case && line["per_s"].as_f64() > Some(0.0), "{line}");
+    }
 }

@@ -9,3 +9,4 @@ mod hub;
 #[cfg(feature = "hub")]
 mod mock_hub;
 mod on_device;
+mod video_qa;

@@ -1,10 +1,20 @@
+use burn::config::Config;
 use burn::module::Module;
 use burn::tensor::Tensor;
 
-use super::{BlockConfig, Linear, LinearConfig};
+use super::{BlockConfig, Linear, LinearConfig, Norm, NormKind, Residual};
 use crate::cache::LayerCache;
 use crate::ops::{Heads, Rotation};
 use crate::{Error, Init, Mask, Result, Trace, ops};
+
+/// The part of a query or a key that one RMS norm covers.
+#[derive(Config, Debug, Copy, PartialEq, Eq)]
+pub enum NormSpan {
+    /// Each head by itself. The heads share the gains.
+    Head,
+    /// All heads together.
+    Whole,
+}
 
 /// Multi-head attention, for self and cross use alike.
 #[derive(Module, Debug)]
@@ -13,6 +23,8 @@ pub struct Attention {
     key: Linear,
     value: Linear,
     output: Linear,
+    query_norm: Option<Norm>,
+    key_norm: Option<Norm>,
     #[module(skip)]
     heads: Heads,
 }
@@ -42,6 +54,12 @@ impl Attention {
         must_divide("key_value_heads", heads.keys, "heads", heads.queries)?;
         let [inner, narrow] = [heads.queries, heads.keys].map(|heads| heads.saturating_mul(config.width_of_a_head()));
         Error::check_sizes(&[("head_width", inner)])?;
+        let [query_norm, key_norm] = [inner, narrow].map(|whole| {
+            let width = |span| if span == NormSpan::Head { config.width_of_a_head() } else { whole };
+            config
+                .query_key_norm
+                .map(|span| Norm::of_kind(NormKind::RootMeanSquare, width(span), config.norm_epsilon, init))
+        });
         let mut project =
             |inputs, outputs| LinearConfig::new(inputs, outputs).with_bias(config.query_key_value_bias).init(init);
         Ok(Self {
@@ -49,6 +67,8 @@ impl Attention {
             key: project(source_width, narrow),
             value: project(source_width, narrow),
             output: config.linear(inner, width).with_gain(config.layer_scale).init(init),
+            query_norm,
+            key_norm,
             heads,
         })
     }
@@ -72,7 +92,10 @@ impl Attention {
         residual: Option<Tensor<3>>,
     ) -> Tensor<3> {
         let (query, key, value) = (self.query.forward(queries), self.key.forward(keys), self.value.forward(values));
-        let [query, key] = [query, key].map(|x| rotation.iter().fold(x, |x, rotation| rotation.apply(x)));
+        let [query, key] = [(query, &self.query_norm), (key, &self.key_norm)].map(|(x, norm)| {
+            let x = norm.iter().fold(x, |x, norm| norm.forward_in_parts(x));
+            rotation.iter().fold(x, |x, rotation| rotation.apply(x))
+        });
         let read = if let Some(cache) = cache {
             cache.attend([query, key, value], self.heads, mask, self.query.precision())
         } else {
@@ -82,5 +105,17 @@ impl Attention {
             ops::attention(query, key, value, self.heads, mask, self.query.precision())
         };
         ops::linear(read, &[self.output.fused(None, residual)])
+    }
+}
+
+impl Residual<Attention> {
+    /// The whole sublayer, as self-attention on `[batch, length, width]`.
+    pub fn attend_within(&self, x: Tensor<3>, mask: &Mask) -> Tensor<3> {
+        self.forward(x, |attention, x, skip| attention.forward([x.clone(), x.clone(), x], mask, Some(skip)))
+    }
+
+    /// The whole sublayer, as cross-attention to `[batch, keys, source_width]`.
+    pub fn attend_to(&self, x: Tensor<3>, memory: Tensor<3>, mask: &Mask) -> Tensor<3> {
+        self.forward(x, |attention, x, skip| attention.forward([x, memory.clone(), memory], mask, Some(skip)))
     }
 }

@@ -2,7 +2,7 @@ use burn::config::Config;
 use burn::module::Module;
 use burn::tensor::Tensor;
 
-use super::{Attention, FeedForward, LinearConfig, Norm, NormKind, NormPlacement, Residual};
+use super::{Attention, FeedForward, LinearConfig, Norm, NormKind, NormPlacement, NormSpan, Residual};
 use crate::cache::LayerCache;
 use crate::ops::{Activation, Rotation};
 use crate::tokens::take;
@@ -46,6 +46,8 @@ pub struct BlockConfig {
     pub norm_kind: Option<NormKind>,
     /// Whether the other linear maps have biases; they do unless set.
     pub other_biases: Option<bool>,
+    /// What is normalised of queries and keys, if anything, before they are rotated.
+    pub query_key_norm: Option<NormSpan>,
 }
 
 impl BlockConfig {
@@ -92,7 +94,12 @@ impl BlockConfig {
         Ok(self.residual(Attention::new(self, source_width, init)?, init))
     }
 
-    pub(super) fn feed_forward(&self, init: &mut Init) -> Result<Residual<FeedForward>> {
+    /// A feed-forward sublayer like the block's own.
+    ///
+    /// # Errors
+    ///
+    /// As [`init`](Self::init).
+    pub fn feed_forward(&self, init: &mut Init) -> Result<Residual<FeedForward>> {
         Ok(self.residual(FeedForward::new(self, init)?, init))
     }
 
@@ -177,7 +184,7 @@ impl Block {
                 attention.forward([placed(x, context.positions), keys, memory.values()], &mask, Some(skip))
             });
         }
-        let x = self.feed_forward.forward(x, |feed_forward, x, skip| feed_forward.forward(x, Some(skip)));
+        let x = self.feed_forward.transform(x);
         Trace::record(|trace| trace.hidden_states.push(x.clone()));
         x
     }

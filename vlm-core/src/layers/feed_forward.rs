@@ -1,7 +1,7 @@
 use burn::module::Module;
 use burn::tensor::Tensor;
 
-use super::{BlockConfig, Linear};
+use super::{BlockConfig, Linear, Residual};
 use crate::ops::{self, Activation};
 use crate::{Error, Init, Result};
 
@@ -43,5 +43,12 @@ impl FeedForward {
                 ops::linear(ops::linear(x.clone(), &[gate.fused(activation, None)]) * self.up.forward(x), &[down])
             }
         }
+    }
+}
+
+impl Residual<FeedForward> {
+    /// The whole sublayer, on `[batch, length, width]`.
+    pub fn transform(&self, x: Tensor<3>) -> Tensor<3> {
+        self.forward(x, |feed_forward, x, skip| feed_forward.forward(x, Some(skip)))
     }
 }

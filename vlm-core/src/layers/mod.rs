@@ -13,7 +13,7 @@ mod residual;
 mod similarity;
 mod transformer;
 
-pub use attention::Attention;
+pub use attention::{Attention, NormSpan};
 pub use block::{Block, BlockConfig, Context};
 pub use convolution::Convolution;
 pub use feed_forward::FeedForward;

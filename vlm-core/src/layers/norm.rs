@@ -41,4 +41,10 @@ impl Norm {
             None => ops::rms_norm(x, self.weight.val(), self.epsilon),
         })
     }
+
+    /// Normalises each run of its own width within longer vectors.
+    pub(super) fn forward_in_parts(&self, x: Tensor<3>) -> Tensor<3> {
+        let dims = x.dims();
+        self.forward(x.reshape([-1, self.weight.lazy_shape()[0] as i64])).reshape(dims)
+    }
 }

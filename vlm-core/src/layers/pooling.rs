@@ -84,6 +84,6 @@ impl Probe {
         let [batch, _, width] = tokens.dims();
         let query = self.query.val().reshape([1, 1, width]).expand([batch, 1, width]);
         let x = self.attention.forward([query, tokens.values(), tokens.values()], &Mask::showing(tokens.real()), None);
-        self.feed_forward.forward(x, |feed_forward, x, skip| feed_forward.forward(x, Some(skip)))
+        self.feed_forward.transform(x)
     }
 }

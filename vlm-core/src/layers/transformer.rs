@@ -142,6 +142,13 @@ impl Transformer {
         Ok(tokens.map(|x| self.run(x, Context::new(&mask), None, Some(cache))))
     }
 
+    /// The states within [`forward`](Self::forward): what enters the first block, and what leaves each.
+    pub fn forward_layers(&self, tokens: Tokens) -> Vec<Tokens> {
+        let mut states = Vec::new();
+        self.run_blocks(tokens.values(), Context::new(tokens.mask()), None, None, |x| states.push(x.clone()));
+        states.into_iter().map(|x| tokens.clone().map(|_| x)).collect()
+    }
+
     /// Transforms `[batch, length, width]` in any context.
     pub fn forward_in(&self, x: Tensor<3>, context: Context) -> Tensor<3> {
         self.run(x, context, None, None)
@@ -160,6 +167,17 @@ impl Transformer {
     }
 
     fn run(&self, x: Tensor<3>, context: Context, read: Option<&[usize]>, cache: Option<&mut Cache>) -> Tensor<3> {
+        self.output_norm.iter().fold(self.run_blocks(x, context, read, cache, |_| {}), |x, norm| norm.forward(x))
+    }
+
+    fn run_blocks(
+        &self,
+        x: Tensor<3>,
+        context: Context,
+        read: Option<&[usize]>,
+        cache: Option<&mut Cache>,
+        mut on_state: impl FnMut(&Tensor<3>) + Send,
+    ) -> Tensor<3> {
         ops::among_workers(&x.device(), || {
             let [batch, length, _] = x.dims();
             let rotation = self.config.block.rotary_base.map(|base| {
@@ -171,10 +189,12 @@ impl Transformer {
                 (context.with_rotation(rotation.as_ref()), cache.into_iter().flat_map(|cache| &mut cache.layers));
             let mut x = self.input_norm.iter().fold(x, |x, norm| norm.forward(x));
             for (index, block) in self.blocks.iter().enumerate() {
+                on_state(&x);
                 let is_last = index + 1 == self.blocks.len();
                 x = block.run(x, &context.with_read(read.filter(|_| is_last)), caches.next());
             }
-            self.output_norm.iter().fold(x, |x, norm| norm.forward(x))
+            on_state(&x);
+            x
         })
     }
 }

@@ -7,7 +7,7 @@ use burn::module::{
 use burn::tensor::Device;
 
 use super::any_parameter::{AnyMapper, AnyVisitor};
-use crate::{Fusion, Objective, Part, TextEncoder, VisionEncoder};
+use crate::{Connector, Fusion, Objective, Part, TextEncoder, VisionEncoder};
 
 /// Any [`Part`] in the role `R`. It trains and saves exactly as the part itself does.
 ///
@@ -35,7 +35,7 @@ macro_rules! roles {
         }
     )*};
 }
-roles!(VisionEncoder TextEncoder Fusion Objective);
+roles!(VisionEncoder TextEncoder Fusion Objective Connector);
 
 impl<R: ?Sized> Erased<R> {
     /// Forgets the type of `part`.

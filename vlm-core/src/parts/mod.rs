@@ -1,6 +1,7 @@
 //! The roles in a composed model. A part is a burn module that implements one of these traits.
 
 mod any_parameter;
+mod connector;
 mod erased;
 mod fusion;
 mod model;
@@ -12,6 +13,7 @@ mod vision;
 
 use burn::module::{Module, ModuleDisplay};
 
+pub use connector::{AnyConnector, Connector};
 pub use erased::{Erased, Plays};
 pub use fusion::{AnyFusion, Fused, Fusion, FusionProfile, Streams, Widths};
 pub use model::{Model, Profile};

@@ -74,6 +74,15 @@ pub trait VisionEncoder: Send + Sync {
         Ok(self.encode(input, None)?.select(position))
     }
 
+    /// The tokens that enter its first block, and those that leave each block, with no last norm.
+    ///
+    /// # Errors
+    ///
+    /// As [`encode`](Self::encode), and if the encoder has no such states.
+    fn encode_layers(&self, _input: &Visual) -> Result<Vec<Tokens>> {
+        Err(Error::Refused("it does not give its layers' states; implement `encode_layers`".into()))
+    }
+
     /// What hiding takes from each content token, `[batch, content, feature_width]`, as a target for regression.
     ///
     /// # Errors
@@ -112,6 +121,10 @@ impl VisionEncoder for AnyVision {
 
     fn encode_position(&self, input: &Visual, position: Position) -> Result<Tokens> {
         self.part().encode_position(input, position)
+    }
+
+    fn encode_layers(&self, input: &Visual) -> Result<Vec<Tokens>> {
+        self.part().encode_layers(input)
     }
 
     fn features(&self, input: &Visual) -> Result<Tensor<3>> {

@@ -122,7 +122,7 @@ impl ImageProcessor {
         self.config.filter
     }
 
-    fn scale(&self, picture: &Picture, mirrored: bool) -> Pixels {
+    pub(super) fn scale(&self, picture: &Picture, mirrored: bool) -> Pixels {
         let ImageProcessorConfig { resize, crop, filter, .. } = self.config;
         let mut image = resize_and_crop(picture, resize, crop, filter);
         if mirrored {

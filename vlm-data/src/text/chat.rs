@@ -2,7 +2,7 @@ use std::path::Path;
 
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{Environment, ErrorKind, context};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{MAX_TEXT_BYTES, Tokenizer};
 use crate::{Error, Result};
@@ -46,6 +46,7 @@ pub struct ChatTemplate {
     controls: Vec<String>,
     placeholder: (String, u32),
     markers: [String; 2],
+    pictures_lead: bool,
 }
 
 impl ChatTemplate {
@@ -85,7 +86,20 @@ impl ChatTemplate {
         let text = text.ok_or_else(|| invalid(format!("the tokenizer has no token {placeholder} for pictures")))?;
         let controls =
             added.into_iter().filter(|(id, _, is_special)| *is_special || *id == placeholder).map(|token| token.1);
-        Ok(Self { environment, controls: controls.collect(), tokenizer, placeholder: (text, placeholder), markers })
+        Ok(Self {
+            environment,
+            controls: controls.collect(),
+            tokenizer,
+            placeholder: (text, placeholder),
+            markers,
+            pictures_lead: false,
+        })
+    }
+
+    /// Whether all pictures come first, even before the start marker. The template is then not told of them.
+    #[must_use]
+    pub fn with_leading_pictures(self, pictures_lead: bool) -> Self {
+        Self { pictures_lead, ..self }
     }
 
     /// The tokenizer.
@@ -114,14 +128,20 @@ impl ChatTemplate {
             )));
         }
         let (mut placeholders, mut visuals, mut turns) = (Placeholders::default(), 0.., Vec::new());
+        let mut pieces = Vec::new();
         for Message { is_answer, pictures, text } in messages {
+            let mut content = Vec::new();
             for picture in pictures {
-                let runs = picture.matches(self.placeholder()).zip(&mut visuals);
-                placeholders.writings.push(picture);
-                placeholders.meanings.extend(runs.map(|(_, at)| vec![Piece::Visual(at)]));
+                let runs = picture.matches(self.placeholder()).zip(&mut visuals).map(|(_, at)| Piece::Visual(at));
+                if self.pictures_lead {
+                    pieces.extend(runs);
+                } else {
+                    placeholders.writings.push(picture);
+                    placeholders.meanings.extend(runs.map(|run| vec![run]));
+                    content.push(json!({"type": "image"}));
+                }
             }
-            let text = json!({"type": "text", "text": self.escape(text, &mut placeholders)?});
-            let content: Value = pictures.iter().map(|_| json!({"type": "image"})).chain([text]).collect();
+            content.push(json!({"type": "text", "text": self.escape(text, &mut placeholders)?}));
             turns.push(json!({"role": if *is_answer { "assistant" } else { "user" }, "content": content}));
         }
 
@@ -144,7 +164,7 @@ impl ChatTemplate {
         let text: String = parts.flat_map(<[&str; 2]>::from).collect();
 
         let ids = self.tokenizer.encode_prompt(&text, bos_token.is_empty() || !text.starts_with(bos_token))?;
-        let (mut pieces, mut meanings) = (Vec::new(), meanings.into_iter());
+        let mut meanings = meanings.into_iter();
         for id in ids {
             if id == self.placeholder.1 {
                 pieces.extend(meanings.next().ok_or_else(misplaced)?)

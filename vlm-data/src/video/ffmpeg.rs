@@ -75,11 +75,12 @@ impl Stream {
         indices: &[usize],
         keep: &mut impl FnMut(Frame) -> Result<T>,
     ) -> Result<Vec<T>> {
-        let times = self.times.as_ref().filter(|_| self.count > FRAMES_PER_SEEK * indices.len());
         let mut kept = Vec::new();
-        for &index in indices.iter().take_while(|_| times.is_some()) {
-            let Some(frame) = times.map(|times| seek(path, index, times[index])).transpose()?.flatten() else { break };
-            kept.push(keep(frame)?);
+        if let Some(times) = self.times.as_ref().filter(|_| self.count > FRAMES_PER_SEEK * indices.len()) {
+            for &index in indices {
+                let Some(frame) = seek(path, index, times[index])? else { break };
+                kept.push(keep(frame)?);
+            }
         }
         // One pass serves a short video, and one whose container cannot seek to a frame.
         let rest = &indices[kept.len()..];

@@ -1,8 +1,12 @@
-//! A few frames of a video, through the `ffmpeg` program, or from a folder of pictures.
+//! A few frames of a video, through the `ffmpeg` program, or from a folder of pictures; and questions about videos.
 
 mod ffmpeg;
+mod find;
+mod questions;
 
 use std::path::{Path, PathBuf};
+
+pub use questions::{Question, QuestionFiles, QuestionSet, VideoQuestions};
 
 use crate::picture::{ImageSource, find_images};
 use crate::{Error, Result};
@@ -73,12 +77,26 @@ impl Video {
     /// # Errors
     ///
     /// If `wanted` is zero or over [`MAX_FRAMES`], a frame cannot be decoded, or `keep` fails.
-    pub fn sample<T: Clone>(&self, wanted: usize, mut keep: impl FnMut(Frame) -> Result<T>) -> Result<Vec<T>> {
-        if !(1..=MAX_FRAMES).contains(&wanted) {
+    pub fn sample<T: Clone>(&self, wanted: usize, keep: impl FnMut(Frame) -> Result<T>) -> Result<Vec<T>> {
+        Ok(self.sample_each(&[wanted], keep)?.remove(0))
+    }
+
+    /// [`sample`](Self::sample) for each of several counts. A frame that they share is decoded and kept once.
+    ///
+    /// # Errors
+    ///
+    /// As [`sample`](Self::sample).
+    pub fn sample_each<T: Clone>(
+        &self,
+        counts: &[usize],
+        mut keep: impl FnMut(Frame) -> Result<T>,
+    ) -> Result<Vec<Vec<T>>> {
+        if let Some(wanted) = counts.iter().find(|wanted| !(1..=MAX_FRAMES).contains(wanted)) {
             return Err(Error::Input(format!("{wanted} frames were asked for; ask for 1 to {MAX_FRAMES}")));
         }
-        let sampled = sample_frames(self.frame_count(), wanted);
-        let mut distinct = sampled.clone();
+        let samples: Vec<_> = counts.iter().map(|&wanted| sample_frames(self.frame_count(), wanted)).collect();
+        let mut distinct = samples.concat();
+        distinct.sort_unstable();
         distinct.dedup();
         let kept: Vec<T> = match &self.frames {
             Frames::Files(files) => {
@@ -87,7 +105,8 @@ impl Video {
             }
             Frames::Stream(stream) => stream.decode(&self.path, &distinct, &mut keep)?,
         };
-        Ok(sampled.iter().map(|index| kept[distinct.partition_point(|other| other < index)].clone()).collect())
+        let at = |index| kept[distinct.partition_point(|other| other < index)].clone();
+        Ok(samples.iter().map(|sample| sample.iter().map(at).collect()).collect())
     }
 }
 

@@ -1,19 +1,16 @@
 //! BERT and its kin of the same type, such as MiniLM, and the text encoders of the dual encoders.
 
-use std::path::Path;
-
 use burn::tensor::Device;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::json;
 use vlm_core::layers::NormPlacement;
-use vlm_data::files::{read_json, read_text};
-use vlm_data::text::{Cleanup, PadTo, TextProcessor, Tokenizer};
+use vlm_data::text::{Cleanup, PadTo, TextProcessor};
 use vlm_encoders::{TextTransformer, TextTransformerConfig};
 
 use super::{BERT_LAYERS, FromPretrained, Source};
-use crate::settings::{EncoderConfig, Size, with_defaults};
+use crate::settings::{EncoderConfig, Size};
 use crate::weights::KeyMap;
-use crate::{Error, ModelFiles, Pretrained, Result, Towers};
+use crate::{ModelFiles, Pretrained, Result, Towers, word_pieces};
 
 #[derive(Deserialize)]
 struct Settings {
@@ -45,7 +42,7 @@ impl FromPretrained for TextTransformer {
         let (vocabulary, max_length) = (settings.vocab_size.0, settings.max_position_embeddings.0);
         let processor = TextProcessor {
             cleanup: Cleanup::default(),
-            tokenizer: tokenizer(files)?,
+            tokenizer: word_pieces::read(files, "")?,
             max_length,
             vocabulary,
             pad_to: PadTo::Longest,
@@ -56,7 +53,7 @@ impl FromPretrained for TextTransformer {
         let config = TextTransformerConfig::new(vocabulary, max_length, transformer)
             .with_segments(Some(settings.type_vocab_size.0))
             .with_causal(settings.is_decoder);
-        Ok((source.load(|init| config.init(init), keys(), "bert.", device)?, processor))
+        Ok((source.load(files, |init| config.init(init), keys(), "bert.", device)?, processor))
     }
 }
 
@@ -75,56 +72,4 @@ fn keys() -> KeyMap {
         ignored: vec!["pooler.", "embeddings.position_ids"],
         ..KeyMap::default()
     }
-}
-
-fn tokenizer(files: &ModelFiles) -> Result<Tokenizer> {
-    let path = files.get_any(&["tokenizer.json", "vocab.txt"])?;
-    if path.ends_with("tokenizer.json") {
-        return Ok(Tokenizer::from_file(&path)?);
-    }
-    let defaults = json!({"do_lower_case": true, "tokenize_chinese_chars": true});
-    let settings = match files.find_any(&["tokenizer_config.json"])? {
-        Some(path) => with_defaults(&path, defaults, &read_json(&path)?)?,
-        None => with_defaults(&path, defaults, &Value::Null)?,
-    };
-    word_pieces(&path, &settings)
-}
-
-/// `tokenizer_config.json`.
-#[derive(Deserialize)]
-struct TokenizerSettings {
-    do_lower_case: bool,
-    tokenize_chinese_chars: bool,
-    strip_accents: Option<bool>,
-}
-
-/// BERT's tokenizer, from a list with one piece on each line.
-fn word_pieces(path: &Path, settings: &TokenizerSettings) -> Result<Tokenizer> {
-    let vocabulary: Map<String, Value> =
-        read_text(path)?.lines().zip(0..).map(|(piece, id)| (piece.trim_ascii_end().into(), id.into())).collect();
-    let id =
-        |token| vocabulary.get(token).ok_or_else(|| Error::settings(path)(format!("BERT's token {token} is missing")));
-    id("[UNK]")?;
-    let controls = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"].into_iter().filter_map(|token| {
-        Some(json!({
-            "id": vocabulary.get(token)?, "content": token, "special": true,
-            "single_word": false, "lstrip": false, "rstrip": false, "normalized": false,
-        }))
-    });
-    let tokenizer = json!({
-        "version": "1.0",
-        "added_tokens": controls.collect::<Vec<_>>(),
-        "normalizer": {
-            "type": "BertNormalizer", "clean_text": true, "handle_chinese_chars": settings.tokenize_chinese_chars,
-            "strip_accents": settings.strip_accents, "lowercase": settings.do_lower_case,
-        },
-        "pre_tokenizer": {"type": "BertPreTokenizer"},
-        "post_processor": {"type": "BertProcessing", "cls": ["[CLS]", id("[CLS]")?], "sep": ["[SEP]", id("[SEP]")?]},
-        "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": true},
-        "model": {
-            "type": "WordPiece", "unk_token": "[UNK]", "continuing_subword_prefix": "##",
-            "max_input_chars_per_word": 100, "vocab": vocabulary,
-        },
-    });
-    Ok(Tokenizer::from_json(&tokenizer.to_string(), path)?)
 }

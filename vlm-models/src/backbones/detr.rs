@@ -87,7 +87,7 @@ impl FromPretrained for Detr {
             ignored: vec!["num_batches_tracked"],
             ..KeyMap::default()
         };
-        let network = source.load(|init| config.init(init), keys, "", device)?;
+        let network = source.load(files, |init| config.init(init), keys, "", device)?;
         Ok((network, DetectorProcessor { images, labels: settings.id2label.into_values().collect() }))
     }
 }

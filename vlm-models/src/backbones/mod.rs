@@ -5,21 +5,18 @@ mod detr;
 mod resnet;
 mod vit;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use burn::module::Module;
 use burn::tensor::Device;
-use serde::de::DeserializeOwned;
-use serde_json::Value;
-use vlm_core::{AnyVision, Init, Precision, pack};
+use vlm_core::{AnyVision, Precision, pack};
 use vlm_data::picture::ImageProcessor;
 use vlm_encoders::{PatchEncoder, ResNet};
 
 pub use detr::DetectorProcessor;
 
-use crate::settings::{read_config, with_defaults};
-use crate::weights::{self, Checkpoint, KeyMap};
-use crate::{Error, Hub, ModelFiles, Result};
+use crate::source::Source;
+use crate::{Hub, ModelFiles, Result};
 
 /// A part that loads from a checkpoint in transformers' format. A task's head in the checkpoint is left out.
 pub trait FromPretrained: Module {
@@ -55,51 +52,6 @@ impl FromPretrained for AnyVision {
         } else {
             PatchEncoder::from_files(files, device).map(|(encoder, processor)| (Self::new(encoder), processor))
         }
-    }
-}
-
-/// A checkpoint whose config has been read.
-struct Source<'a> {
-    files: &'a ModelFiles,
-    path: PathBuf,
-    config: Value,
-    model_type: String,
-}
-
-impl<'a> Source<'a> {
-    fn open(files: &'a ModelFiles) -> Result<Self> {
-        let path = files.get("config.json")?;
-        read_config(&path).map(|(config, model_type)| Self { files, path, config, model_type })
-    }
-
-    fn is_dual_encoder(&self) -> bool {
-        crate::families::find(&self.model_type).is_some()
-    }
-
-    fn unsupported(self, supported: &'static str) -> Error {
-        Error::UnsupportedModel { path: self.path, model_type: self.model_type, supported }
-    }
-
-    fn settings<T: DeserializeOwned>(&self, defaults: Value) -> Result<T> {
-        with_defaults(&self.path, defaults, &self.config)
-    }
-
-    /// Builds a module and gives it its weights. A checkpoint with a head has them under `prefix`.
-    fn load<M: Module>(
-        &self,
-        build: impl FnOnce(&mut Init) -> vlm_core::Result<M>,
-        mut keys: KeyMap,
-        prefix: &'static str,
-        device: &Device,
-    ) -> Result<M> {
-        let module = build(&mut Init::new(device, 0)).map_err(Error::settings(&self.path))?;
-        let checkpoint = Checkpoint::open(self.files)?;
-        if !prefix.is_empty() && checkpoint.names().any(|name| name.starts_with(prefix)) {
-            keys.prefix = prefix;
-        }
-        let (module, _) = weights::load(module, &checkpoint, &keys)?;
-        self.files.remember();
-        Ok(module)
     }
 }
 

@@ -47,7 +47,7 @@ impl FromPretrained for ResNet {
         let (config, (processor, _)) =
             (config(&source.path, &source.config)?, image_settings::read(files, Defaults::ConvNext)?);
         let keys = KeyMap { renames: NAMES.into(), ignored: vec!["num_batches_tracked"], ..KeyMap::default() };
-        Ok((source.load(|init| config.init(init), keys, "resnet.", device)?, processor))
+        Ok((source.load(files, |init| config.init(init), keys, "resnet.", device)?, processor))
     }
 }
 

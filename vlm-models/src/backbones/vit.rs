@@ -48,7 +48,7 @@ impl FromPretrained for PatchEncoder {
             _ => return Err(source.unsupported("a ViT, DINOv2, CLIP or SigLIP model")),
         };
         let (processor, _) = image_settings::read(files, images)?;
-        Ok((source.load(|init| config.init(init), keys, prefix, device)?, processor))
+        Ok((source.load(files, |init| config.init(init), keys, prefix, device)?, processor))
     }
 }
 

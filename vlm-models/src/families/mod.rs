@@ -14,11 +14,12 @@ use vlm_encoders::{PatchEncoder, PatchEncoderConfig, TextTransformer};
 use vlm_fusion::Tower;
 
 pub(crate) use config::{ModelConfig, TextConfig, VisionConfig};
+pub(crate) use siglip::Siglip;
 
 use crate::weights::KeyMap;
 use crate::{ModelFiles, Result, image_settings};
 
-static FAMILIES: [&dyn Family; 2] = [&clip::Clip, &siglip::Siglip];
+static FAMILIES: [&dyn Family; 2] = [&clip::Clip, &Siglip];
 
 /// The family of a `model_type`, and the ending that names a lone tower.
 pub(crate) fn find(model_type: &str) -> Option<(&'static dyn Family, &str)> {

@@ -10,10 +10,11 @@ use vlm_encoders::{PatchEncoder, PatchEncoderConfig, TextTransformer, TextTransf
 use vlm_fusion::{ReadoutConfig, Tower};
 
 use super::{Defaults, Family, TextConfig, Tokenization, VisionConfig};
+use crate::settings::token_text;
 use crate::weights::KeyMap;
 use crate::{Error, ModelFiles, Result, image_settings};
 
-pub(super) struct Siglip;
+pub(crate) struct Siglip;
 
 /// `tokenizer_config.json`.
 #[derive(Default, Deserialize)]
@@ -98,8 +99,7 @@ impl Family for Siglip {
         // SigLIP 2 has Gemma's vocabulary, and was trained with its punctuation left in.
         let is_gemma = tokenizer.id("<eos>").is_some();
         let cleanup = Cleanup { lowercase: settings.do_lower_case.unwrap_or(true), words_only: !is_gemma };
-        let pad = settings.pad_token.as_str().or(settings.pad_token["content"].as_str());
-        let pad = pad.unwrap_or(if is_gemma { "<pad>" } else { "</s>" });
+        let pad = token_text(&settings.pad_token).unwrap_or(if is_gemma { "<pad>" } else { "</s>" });
         let pad =
             tokenizer.id(pad).ok_or_else(|| Error::settings(&path)(format!("the padding token {pad} is missing")))?;
         Ok(Tokenization {

@@ -23,6 +23,12 @@ pub(super) struct Key {
     pub parts: usize,
 }
 
+impl From<Vec<(&'static str, &'static str)>> for KeyMap {
+    fn from(renames: Vec<(&'static str, &'static str)>) -> Self {
+        Self { renames, ..Self::default() }
+    }
+}
+
 impl KeyMap {
     pub(super) fn key(&self, path: &str) -> Key {
         if let Some(key) = self.parts.iter().find_map(|(start, keys)| Some(keys.key(path.strip_prefix(start)?))) {

@@ -28,17 +28,16 @@ impl Assistant {
         let states = self.engine.run(|| {
             // Padding goes first, so that every row's answer starts at the same place.
             let padded = asked.iter().zip(&prompts).map(|((chat, _), prompt)| {
-                let tokens = chat.embed(prompt)?;
+                let tokens = chat.embed(prompt, 0)?;
                 let [length, width] = tokens.dims();
                 Ok(Tensor::zeros([longest, width], &tokens.device())
                     .slice_assign([longest - length..longest, 0..width], tokens))
             });
             let tokens = Tokens::new(Tensor::stack(padded.collect::<vlm_core::Result<_>>()?, 0));
             let real = Selection::from_fn([rows.len(), longest], |row, at| at + rows[row].tokens >= longest);
-            self.model.language.forward(tokens.with_padding(Padding::around(real))?, Some(&mut cache))
+            self.model.language.forward_last(tokens.with_padding(Padding::around(real))?, 1, &mut cache)
         })?;
-        let last = states.values().narrow(1, longest - 1, 1).squeeze_dim(1);
-        let answers = self.generate(&rows, last, &mut cache, began, |_, _| ControlFlow::Continue(()))?;
+        let answers = self.generate(&rows, states.squeeze_dim(1), &mut cache, began, |_| ControlFlow::Continue(()))?;
         questions.iter_mut().zip(&answers).for_each(|((chat, question), answer)| chat.record(question, &answer.text));
         Ok(answers)
     }

@@ -2,7 +2,7 @@ use std::ops::ControlFlow;
 use std::time::Instant;
 
 use burn::tensor::Tensor;
-use vlm_core::{Cache, Tokens};
+use vlm_core::{Cache, Text, Tokens};
 use vlm_data::text::{Message, Piece};
 
 use super::generation::Prompted;
@@ -22,7 +22,25 @@ pub struct Chat {
     pub(super) sights: Vec<Sight>,
     cache: Cache,
     /// What the cache holds.
-    read: Vec<Piece>,
+    read: Prompt,
+}
+
+/// What the model is given.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Prompt {
+    pub pieces: Vec<Piece>,
+    /// The last question, for a connector that reads it.
+    question: Option<Text>,
+}
+
+impl Prompt {
+    /// How many leading pieces give the same tokens in both.
+    pub fn shared_with(&self, other: &Self) -> usize {
+        let is_same = |(own, theirs): &(&Piece, &Piece)| {
+            own == theirs && (own.word().is_some() || self.question == other.question)
+        };
+        self.pieces.iter().zip(&other.pieces).take_while(is_same).count()
+    }
 }
 
 impl Assistant {
@@ -75,15 +93,28 @@ impl Chat {
     /// # Errors
     ///
     /// As [`ask`](Self::ask).
-    pub fn stream(&mut self, question: &str, mut on_text: impl FnMut(&str) -> ControlFlow<()>) -> Result<Answer> {
+    pub fn stream(&mut self, question: &str, on_text: impl FnMut(&str) -> ControlFlow<()>) -> Result<Answer> {
+        self.reply(question, on_text).inspect(|answer| self.record(question, &answer.text))
+    }
+
+    /// As [`ask`](Self::ask), but neither question nor answer joins the dialogue. Many questions about the same
+    /// pictures then share the work on those, and do not sway each other.
+    ///
+    /// # Errors
+    ///
+    /// As [`ask`](Self::ask).
+    pub fn ask_aside(&mut self, question: &str) -> Result<Answer> {
+        self.reply(question, |_| ControlFlow::Continue(()))
+    }
+
+    fn reply(&mut self, question: &str, on_text: impl FnMut(&str) -> ControlFlow<()>) -> Result<Answer> {
         let (prompt, began) = (self.prompt(question, "")?, Instant::now());
-        let states = self.read(&prompt, 1)?;
-        let row = self.prompted(&prompt);
-        let generated = self.assistant.generate(&[row], states, &mut self.cache, began, |_, text| on_text(text));
+        let (row, states) = (self.prompted(&prompt), self.read(prompt, 1)?);
+        let generated = self.assistant.generate(&[row], states, &mut self.cache, began, on_text);
         // The cache has the answer's tokens too, but for the last. After a failure it may have any of them.
-        let answer = generated.inspect_err(|_| self.read.clear())?.remove(0);
-        self.read.extend(answer.ids.iter().take(self.cache.length() - self.length(&prompt)).map(|&id| Piece::Word(id)));
-        self.record(question, &answer.text);
+        let answer = generated.inspect_err(|_| self.read.pieces.clear())?.remove(0);
+        let held = answer.ids.iter().take(self.cache.length() - answer.prompt_tokens);
+        self.read.pieces.extend(held.map(|&id| Piece::Word(id)));
         Ok(answer)
     }
 
@@ -103,7 +134,7 @@ impl Chat {
     ///
     /// As [`ask`](Self::ask).
     pub fn logits(&mut self, question: &str) -> Result<Vec<f32>> {
-        let states = self.read(&self.prompt(question, "")?, 1)?;
+        let states = self.read(self.prompt(question, "")?, 1)?;
         self.assistant.logits(states)
     }
 
@@ -117,7 +148,7 @@ impl Chat {
     }
 
     /// The dialogue with `question` and the `opening` of its answer, if it leaves room for another token.
-    pub(super) fn prompt(&self, question: &str, opening: &str) -> Result<Vec<Piece>> {
+    pub(super) fn prompt(&self, question: &str, opening: &str) -> Result<Prompt> {
         self.generation.check()?;
         if question.trim().is_empty() {
             return Err(Error::Argument("the question is blank; write one".into()));
@@ -130,14 +161,16 @@ impl Chat {
         Ok(prompt)
     }
 
-    fn write(&self, question: &str, opening: &str) -> Result<Vec<Piece>> {
+    fn write(&self, question: &str, opening: &str) -> Result<Prompt> {
         let asked = Message { is_answer: false, pictures: self.shown.clone(), text: question.into() };
-        Ok(self.assistant.processor.template.prompt(&[&self.messages[..], &[asked]].concat(), opening)?)
+        let processor = &self.assistant.processor;
+        let pieces = processor.template.prompt(&[&self.messages[..], &[asked]].concat(), opening)?;
+        Ok(Prompt { pieces, question: processor.question(question)? })
     }
 
-    pub(super) fn prompted(&self, prompt: &[Piece]) -> Prompted {
+    pub(super) fn prompted(&self, Prompt { pieces, .. }: &Prompt) -> Prompted {
         let (tokens, words) =
-            (self.length(prompt), prompt.iter().filter(|piece| matches!(piece, Piece::Word(_))).count());
+            (self.length(pieces), pieces.iter().filter(|piece| matches!(piece, Piece::Word(_))).count());
         Prompted { tokens, visual_tokens: tokens - words, generation: self.generation }
     }
 
@@ -150,26 +183,26 @@ impl Chat {
         pieces.iter().map(length).sum()
     }
 
-    /// Brings the cache to hold `pieces`, and gives the states of the `last` tokens, `[last, width]`.
-    pub(super) fn read(&mut self, pieces: &[Piece], last: usize) -> Result<Tensor<2>> {
-        let known = self.read.iter().zip(&pieces[..pieces.len() - last]).take_while(|(held, due)| held == due).count();
-        self.read.truncate(known);
-        self.cache.truncate(self.length(&self.read));
+    /// Brings the cache to hold `prompt`, and gives the states of the `last` tokens, `[last, width]`.
+    pub(super) fn read(&mut self, prompt: Prompt, last: usize) -> Result<Tensor<2>> {
+        let known = self.read.shared_with(&prompt).min(prompt.pieces.len() - last);
+        self.read.pieces.truncate(known);
+        self.cache.truncate(self.length(&self.read.pieces));
         let Assistant { model, engine, .. } = self.assistant.clone();
         let states = engine.run(|| {
-            let tokens = Tokens::new(self.embed(&pieces[known..])?.unsqueeze());
-            model.language.forward(tokens, Some(&mut self.cache))
+            let tokens = Tokens::new(self.embed(&prompt, known)?.unsqueeze());
+            model.language.forward_last(tokens, last, &mut self.cache)
         })?;
-        self.read = pieces.into();
-        Ok(states.values().squeeze_dim::<2>(0).narrow(0, states.dims()[1] - last, last))
+        self.read = prompt;
+        Ok(states.squeeze_dim(0))
     }
 
-    /// `[tokens, width]`.
-    pub(super) fn embed(&self, pieces: &[Piece]) -> vlm_core::Result<Tensor<2>> {
+    /// The pieces from `start` on, as `[tokens, width]`.
+    pub(super) fn embed(&self, Prompt { pieces, question }: &Prompt, start: usize) -> vlm_core::Result<Tensor<2>> {
         let Assistant { model, engine, .. } = &self.assistant;
-        let runs = pieces.chunk_by(|a, b| a.word().is_some() && b.word().is_some()).map(|run| match run[0] {
+        let runs = pieces[start..].chunk_by(|a, b| a.word().is_some() && b.word().is_some()).map(|run| match run[0] {
             Piece::Word(_) => model.language.embed(&run.iter().filter_map(|piece| piece.word()).collect::<Vec<_>>()),
-            Piece::Visual(sight) => self.sights[sight].tokens(model, &engine.device),
+            Piece::Visual(sight) => self.sights[sight].tokens(model, question.as_ref(), &engine.device),
         });
         Ok(Tensor::cat(runs.collect::<vlm_core::Result<_>>()?, 0))
     }

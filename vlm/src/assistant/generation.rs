@@ -81,7 +81,7 @@ impl Assistant {
         states: Tensor<2>,
         cache: &mut Cache,
         began: Instant,
-        mut on_text: impl FnMut(usize, &str) -> ControlFlow<()>,
+        mut on_text: impl FnMut(&str) -> ControlFlow<()>,
     ) -> Result<Vec<Answer>> {
         let mut logits = self.logits(states)?;
         let (first_token, decoding) = (began.elapsed(), Instant::now());
@@ -116,7 +116,7 @@ impl Assistant {
                 let piece = decode(next[index]);
                 let piece = if answer.text.is_empty() { piece.trim_start() } else { &piece };
                 answer.text.push_str(piece);
-                if !piece.is_empty() && on_text(index, piece).is_break() {
+                if !piece.is_empty() && on_text(piece).is_break() {
                     answer.ending = Ending::Cancelled;
                 } else if answer.ids.len() < generation.max_tokens.min(self.context() - tokens) {
                     still_open.push((index, rng, decode));
@@ -135,7 +135,7 @@ impl Assistant {
     }
 
     /// Reads one more token in each row, and gives the logits of the next, row after row.
-    pub(crate) fn step(&self, ids: &[u32], cache: &mut Cache) -> Result<Vec<f32>> {
+    fn step(&self, ids: &[u32], cache: &mut Cache) -> Result<Vec<f32>> {
         let language = &self.model.language;
         finite(self.engine.run(|| {
             let states = language.forward(Tokens::new(language.embed(ids)?.unsqueeze_dim(1)), Some(cache))?;

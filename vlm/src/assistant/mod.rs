@@ -13,10 +13,12 @@ mod video;
 use std::path::Path;
 use std::sync::Arc;
 
+use burn::module::Module;
 pub use chat::Chat;
 pub use choices::Choice;
 pub use generation::{Answer, Ending, Generation};
 pub use video::{Clip, VideoOptions};
+pub use vlm_models::Montage;
 use vlm_models::{FromPretrained, Multimodal, MultimodalProcessor};
 
 use crate::engine::Engine;
@@ -30,9 +32,9 @@ pub const DEFAULT_ASSISTANT: &str = "HuggingFaceTB/SmolVLM-256M-Instruct";
 /// Share it between threads by reference, or by cloning, which copies no weights.
 #[derive(Debug, Clone)]
 pub struct Assistant {
-    pub(crate) model: Arc<Multimodal>,
+    model: Arc<Multimodal>,
     processor: Arc<MultimodalProcessor>,
-    pub(crate) engine: Arc<Engine>,
+    engine: Arc<Engine>,
     precision: Precision,
 }
 
@@ -45,14 +47,29 @@ impl LoadOptions {
     pub fn load_assistant(&self, model: impl AsRef<Path>) -> Result<Assistant> {
         let engine = self.engine()?;
         let (model, processor) = Multimodal::from_files(&self.files(model.as_ref())?, &engine.device)?;
+        Ok(self.assistant_on(engine, model, processor))
+    }
+
+    /// An assistant from parts, such as a pretrained model's with a connector of your own. They are moved to the chosen device.
+    ///
+    /// # Errors
+    ///
+    /// If the device or the threads cannot be had.
+    pub fn assistant(&self, model: Multimodal, processor: MultimodalProcessor) -> Result<Assistant> {
+        let engine = self.engine()?;
+        let model = model.valid().to_device(&engine.device);
+        Ok(self.assistant_on(engine, model, processor))
+    }
+
+    fn assistant_on(&self, engine: Engine, model: Multimodal, processor: MultimodalProcessor) -> Assistant {
         let (model, precision) =
             (engine.run(|| model.pack(self.precision, &engine.device)), self.precision.resolve(&engine.device));
-        Ok(Assistant { model: model.into(), processor: processor.into(), engine: engine.into(), precision })
+        Assistant { model: model.into(), processor: processor.into(), engine: engine.into(), precision }
     }
 }
 
 impl Assistant {
-    /// Loads a SmolVLM, Idefics3 or LLaVA-1.5 model from a folder, or by its name on the Hugging Face Hub. For
+    /// Loads a SmolVLM, Idefics3, LLaVA-1.5, InternVL or InstructBLIP model from a folder, or by its name on the Hugging Face Hub. For
     /// other settings, see [`LoadOptions::load_assistant`].
     ///
     /// # Errors

@@ -1,9 +1,9 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use burn::tensor::{Device, Tensor};
-use vlm_adapters::Aggregation;
+use vlm_core::Text;
 use vlm_data::picture::Pixels;
-use vlm_models::Multimodal;
+use vlm_models::{Montage, Multimodal};
 
 /// One picture, tile or frame. The vision encoder runs on it when it is first needed, and never again.
 #[derive(Debug, Clone)]
@@ -39,24 +39,23 @@ impl View {
 #[derive(Debug, Clone)]
 pub(super) struct Sight {
     pub views: Vec<View>,
-    pub aggregation: Aggregation,
-    pub before_connector: bool,
+    pub montage: Montage,
 }
 
 impl From<Pixels> for Sight {
     fn from(pixels: Pixels) -> Self {
-        Self { views: vec![pixels.into()], aggregation: Aggregation::Dense, before_connector: false }
+        Self { views: vec![pixels.into()], montage: Montage::default() }
     }
 }
 
 impl Sight {
     pub fn length(&self, model: &Multimodal) -> usize {
-        self.aggregation.length(self.views.len(), model.tokens_per_picture())
+        model.length(self.views.len(), self.montage)
     }
 
     /// `[length, width]`.
-    pub fn tokens(&self, model: &Multimodal, device: &Device) -> vlm_core::Result<Tensor<2>> {
+    pub fn tokens(&self, model: &Multimodal, question: Option<&Text>, device: &Device) -> vlm_core::Result<Tensor<2>> {
         let frames = self.views.iter().map(|view| view.states(model, device)).collect::<vlm_core::Result<_>>()?;
-        model.aggregate(Tensor::cat(frames, 0), self.aggregation, self.before_connector)
+        model.tokens(Tensor::cat(frames, 0), self.montage, question)
     }
 }

@@ -1,6 +1,6 @@
 //! Timing a model alone, on prepared inputs. The clock stops once the device has finished.
 
-mod decode;
+mod answers;
 mod encoder;
 mod graph;
 mod timing;
@@ -29,8 +29,21 @@ pub enum Case {
         /// The prompt's tokens.
         context: usize,
     },
+    /// A multimodal model's first token, after one untiled picture and 17 words.
+    FirstToken,
     /// GraphAdapter's training, on 1,000 classes of 16 random vectors of width 768. Its items are steps, and it reads no model.
     Graph,
+}
+
+impl Case {
+    /// The pretrained model that suits it, unless another is named.
+    pub fn default_model(self) -> &'static str {
+        if matches!(self, Self::Decode { .. } | Self::FirstToken) {
+            crate::DEFAULT_ASSISTANT
+        } else {
+            crate::DEFAULT_MODEL
+        }
+    }
 }
 
 /// Where a timed model comes from.
@@ -38,7 +51,7 @@ pub enum Case {
 pub enum Weights<'a> {
     /// A folder, or a name on the Hub.
     Pretrained(&'a Path),
-    /// Random ones, for the dual encoder that this model's config describes; without one, for SigLIP B/16.
+    /// Random ones, for the model that this one's config describes; without one, for SigLIP B/16 or SmolVLM-256M.
     Random(Option<&'a Path>),
 }
 
@@ -67,13 +80,11 @@ impl Bench {
         let (workload, precision) = match (case, weights) {
             (Case::Image | Case::Text, _) => towers::load(case, weights, options, &engine)?,
             (Case::Encoder, Weights::Pretrained(model)) => encoder::load(model, options, &engine)?,
-            (Case::Decode { context }, Weights::Pretrained(model)) => {
-                (decode::load(model, context, options)?, options.precision)
+            (Case::Decode { .. } | Case::FirstToken, _) => {
+                (answers::load(case, weights, options, &engine)?, options.precision)
             }
-            (Case::Encoder | Case::Decode { .. }, Weights::Random(_)) => {
-                return Err(Error::Argument(
-                    "random weights are for the image and text cases; load this model's own".into(),
-                ));
+            (Case::Encoder, Weights::Random(_)) => {
+                return Err(Error::Argument("the encoder case has no random weights; load this model's own".into()));
             }
             (Case::Graph, _) => (graph::load(&engine)?, Precision::F32),
         };

@@ -2,6 +2,7 @@
 
 mod recall;
 mod retrieval;
+pub mod video_qa;
 
 pub use recall::Recall;
 pub use retrieval::{RetrievalReport, retrieval};

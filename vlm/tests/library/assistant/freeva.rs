@@ -1,11 +1,10 @@
 use tempfile::TempDir;
 use vlm::adapters::Aggregation;
-use vlm::assistant::VideoOptions;
+use vlm::assistant::{Montage, VideoOptions};
 use vlm::compose::{Tensor, host};
 use vlm::data::video::sample_frames;
-use vlm::image::{Rgb, RgbImage};
 
-use super::load;
+use super::{FAMILIES, load, write_frames};
 use crate::common::*;
 use crate::reference::values;
 
@@ -44,11 +43,7 @@ fn each_aggregation_has_the_values_worked_by_hand() {
 
 fn folder_of_frames(count: u8) -> TempDir {
     let folder = TempDir::new().unwrap();
-    for index in 0..count {
-        RgbImage::from_fn(9, 9, |x, _| Rgb([8 * index, 25 * x as u8, 0]))
-            .save(folder.path().join(format!("frame{index}.png")))
-            .unwrap();
-    }
+    write_frames(folder.path(), count, 0);
     folder
 }
 
@@ -66,12 +61,12 @@ fn dense_frames_are_the_pictures_one_after_another_in_the_order_of_their_numbers
 #[test]
 fn aggregating_before_the_connector_differs_only_where_that_is_not_linear() {
     let folder = folder_of_frames(11);
-    for (name, is_linear) in [("smolvlm", true), ("llava", false)] {
+    for (name, is_linear) in [("smolvlm", true), ("llava", false), ("internvl", false), ("instructblip", false)] {
         let [after, before] = [false, true].map(|before_connector| {
             let mut chat = load(name).chat();
             chat.show_video(
                 &folder,
-                VideoOptions { frames: None, aggregation: Some(Aggregation::Both), before_connector },
+                VideoOptions { aggregation: Some(Aggregation::Both), before_connector, ..VideoOptions::default() },
             )
             .unwrap();
             chat.logits("what?").unwrap()
@@ -88,7 +83,7 @@ fn a_video_takes_the_densest_tokens_that_fit_and_too_many_are_an_error() {
         for _ in 0..pictures {
             chat.show(picture("9x7.png")).unwrap();
         }
-        let clip = chat.show_video(&folder, VideoOptions { frames, aggregation, before_connector: false });
+        let clip = chat.show_video(&folder, VideoOptions { frames, aggregation, ..VideoOptions::default() });
         clip.map(|clip| (clip.frames().len(), clip.aggregation()))
     };
     assert_eq!(plan(0, None, None).unwrap(), (8, Aggregation::Dense));
@@ -96,4 +91,23 @@ fn a_video_takes_the_densest_tokens_that_fit_and_too_many_are_an_error() {
     assert!(matches!(plan(14, None, None).unwrap(), (1..8, Aggregation::D2)));
     assert_mentions(plan(0, Some(30), Some(Aggregation::Dense)), &["480 of them", "reads 400", "fewer frames"]);
     assert_mentions(plan(0, None, "max:17".parse().ok()), &["shorter stride"]);
+
+    let (mut chat, question) = (assistant.chat(), "q ".repeat(140));
+    let clip = chat.show_video(&folder, VideoOptions { question: &question, ..VideoOptions::default() }).unwrap();
+    assert!(clip.aggregation() == Aggregation::D2 && chat.ask(&question).is_ok());
+}
+
+#[test]
+fn every_family_reads_as_many_tokens_as_it_counts_under_every_aggregation() {
+    for name in FAMILIES {
+        let assistant = load(name);
+        let (model, side) = (assistant.model(), assistant.model().vision.image_size());
+        let frames = model.look(Tensor::ones([3, 3, side, side], &host())).unwrap();
+        for (aggregation, before_connector) in
+            Aggregation::PUBLISHED.into_iter().flat_map(|it| [(it, false), (it, true)])
+        {
+            let montage = Montage { aggregation, before_connector };
+            assert_eq!(model.tokens(frames.clone(), montage, None).unwrap().dims(), [model.length(3, montage), 18]);
+        }
+    }
 }

@@ -93,7 +93,7 @@ fn cached_equals_uncached_with_padding_and_after_going_back() {
 fn other_models_and_settings_are_refused() {
     assert_mentions(Assistant::load(fixture("clip")), &["\"clip\"", "SmolVLM"]);
     for (key, value, mention) in [
-        ("model_type", "gemma".into(), "Llama or Qwen2"),
+        ("model_type", "gemma".into(), "Llama, Qwen2 or Qwen3"),
         ("rope_parameters", serde_json::json!({"rope_type": "yarn"}), "scaled rotary"),
         ("num_key_value_heads", 4.into(), "`key_value_heads` is 4"),
         ("num_hidden_layers", 1.into(), "does not use"),

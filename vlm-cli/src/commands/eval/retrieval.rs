@@ -1,25 +1,12 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use clap::{Args, Subcommand};
+use clap::Args;
 use vlm::Towers;
 use vlm::eval::Recall;
 
 use crate::common::Common;
 use crate::progress::Tally;
-
-#[derive(Subcommand)]
-pub enum Eval {
-    Retrieval(Retrieval),
-}
-
-impl Eval {
-    pub fn run(&self, out: &mut impl Write) -> anyhow::Result<()> {
-        match self {
-            Self::Retrieval(task) => task.run(out),
-        }
-    }
-}
 
 /// Recall at 1, 5 and 10, from captions to pictures and back
 #[derive(Args)]
@@ -39,7 +26,7 @@ pub struct Retrieval {
 }
 
 impl Retrieval {
-    fn run(&self, out: &mut impl Write) -> anyhow::Result<()> {
+    pub fn run(&self, out: &mut impl Write) -> anyhow::Result<()> {
         let data = vlm::data::read_captions(&self.captions, self.split.as_deref())?;
         let model = self.common.load(Towers::All)?;
         let mut tally = Tally::new(Some(data.iter().map(|item| 1 + item.captions.len()).sum()));
