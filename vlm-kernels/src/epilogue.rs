@@ -18,7 +18,9 @@ pub struct Epilogue<'a> {
     pub bias: Option<&'a [f32]>,
     /// Applied after the bias.
     pub activation: Option<Activation>,
-    /// Added after the activation, `[rows, outputs]`.
+    /// Multiplies what the activation gives, `[rows, outputs]`, as a gate does.
+    pub factor: Option<&'a [f32]>,
+    /// Added next, `[rows, outputs]`.
     pub residual: Option<&'a [f32]>,
     /// Applied to the sum.
     pub closing: Option<Activation>,
@@ -27,18 +29,21 @@ pub struct Epilogue<'a> {
 impl Epilogue<'_> {
     pub(crate) fn fits(&self, rows: usize, outputs: usize) -> bool {
         [self.gain, self.bias].iter().flatten().all(|values| values.len() == outputs)
-            && self.residual.is_none_or(|residual| residual.len() == rows * outputs)
+            && [self.factor, self.residual].iter().flatten().all(|values| values.len() == rows * outputs)
     }
 
     pub(crate) fn skip_rows(self, rows: usize, outputs: usize) -> Self {
-        Self { residual: self.residual.map(|residual| &residual[rows * outputs..]), ..self }
+        let [factor, residual] =
+            [self.factor, self.residual].map(|values| values.map(|values| &values[rows * outputs..]));
+        Self { factor, residual, ..self }
     }
 
     #[inline(always)]
     pub(crate) fn prefetch<S: Simd>(&self, simd: S, rows: Range<usize>, columns: Range<usize>, outputs: usize) {
-        let Some(residual) = self.residual else { return };
-        for row in rows {
-            prefetch(simd, &residual[row * outputs..][columns.clone()]);
+        for values in [self.factor, self.residual].into_iter().flatten() {
+            for row in rows.clone() {
+                prefetch(simd, &values[row * outputs..][columns.clone()]);
+            }
         }
     }
 
@@ -53,25 +58,26 @@ impl Epilogue<'_> {
         outputs: usize,
     ) {
         if let Some(gain) = self.gain {
-            let gain = &gain[columns.clone()];
-            let gains = [simd.load(gain), simd.load(&gain[S::LANES.min(gain.len())..])];
             for sums in sums.chunks_exact_mut(2 * S::LANES) {
-                for (sums, gain) in sums.chunks_exact_mut(S::LANES).zip(gains) {
-                    simd.store(simd.mul(simd.load(sums), gain), sums);
-                }
+                combine::<S, true>(simd, sums, &gain[columns.clone()]);
             }
         }
         if let Some(bias) = self.bias {
             for sums in sums.chunks_exact_mut(2 * S::LANES) {
-                add(simd, sums, &bias[columns.clone()]);
+                combine::<S, false>(simd, sums, &bias[columns.clone()]);
             }
         }
         if let Some(activation) = self.activation {
             activation.apply(simd, sums);
         }
+        if let Some(factor) = self.factor {
+            for (row, sums) in rows.clone().zip(sums.chunks_exact_mut(2 * S::LANES)) {
+                combine::<S, true>(simd, sums, &factor[row * outputs..][columns.clone()]);
+            }
+        }
         if let Some(residual) = self.residual {
             for (row, sums) in rows.zip(sums.chunks_exact_mut(2 * S::LANES)) {
-                add(simd, sums, &residual[row * outputs..][columns.clone()]);
+                combine::<S, false>(simd, sums, &residual[row * outputs..][columns.clone()]);
             }
         }
         if let Some(closing) = self.closing {
@@ -132,10 +138,11 @@ fn prefetch<S: Simd>(simd: S, values: &[f32]) {
     }
 }
 
-/// `values` may be shorter than the two vectors of `sums`.
+/// Adds `values` to `sums`, or multiplies by them. They may be shorter than the two vectors of `sums`.
 #[inline(always)]
-fn add<S: Simd>(simd: S, sums: &mut [f32], values: &[f32]) {
+fn combine<S: Simd, const MULTIPLIES: bool>(simd: S, sums: &mut [f32], values: &[f32]) {
     for at in [0, S::LANES] {
-        simd.store(simd.add(simd.load(&sums[at..]), simd.load(&values[at.min(values.len())..])), &mut sums[at..]);
+        let (sum, value) = (simd.load(&sums[at..]), simd.load(&values[at.min(values.len())..]));
+        simd.store(if MULTIPLIES { simd.mul(sum, value) } else { simd.add(sum, value) }, &mut sums[at..]);
     }
 }

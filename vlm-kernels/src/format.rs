@@ -22,6 +22,9 @@ pub(crate) trait Encoding {
     /// As [`join`](Self::join), where a word's values stand in the same lane of each vector.
     fn join_lanes<S: Simd>(simd: S, values: [S::Vector; 2]) -> S::Vector;
 
+    /// Value `index` of each word, as an f32.
+    fn widen<S: Simd>(simd: S, words: S::Vector, index: usize) -> S::Vector;
+
     /// Value `index` of a word.
     fn decode(word: f32, index: usize) -> f32;
 
@@ -70,6 +73,11 @@ impl Encoding for F32 {
         values
     }
 
+    #[inline(always)]
+    fn widen<S: Simd>(_: S, words: S::Vector, _: usize) -> S::Vector {
+        words
+    }
+
     fn decode(word: f32, _: usize) -> f32 {
         word
     }
@@ -102,6 +110,11 @@ impl Encoding for Bf16 {
     #[inline(always)]
     fn join_lanes<S: Simd>(simd: S, [first, second]: [S::Vector; 2]) -> S::Vector {
         Self::join(simd, simd.zip(first, second))
+    }
+
+    #[inline(always)]
+    fn widen<S: Simd>(simd: S, words: S::Vector, index: usize) -> S::Vector {
+        if index == 0 { simd.shift_left(words, 16) } else { simd.keep_bits(words, 0xFFFF_0000) }
     }
 
     fn decode(word: f32, index: usize) -> f32 {

@@ -1,14 +1,14 @@
 use rayon::prelude::*;
 
 use crate::epilogue::{Epilogue, Plain, Repacked, Sink};
-use crate::format::Encoding;
+use crate::format::{Bf16, Encoding};
 use crate::isa::dispatch;
 use crate::pack;
 use crate::scratch::Scratch;
 use crate::simd::Simd;
 use crate::strips::{Strip, for_each_strip};
 use crate::tile::{LINE, Product, Split};
-use crate::{Buffer, PackedMatrix, Patches, Window};
+use crate::{Buffer, Format, PackedMatrix, Patches, Window};
 
 /// The most rows that pass over a panel while it is in the cache.
 const BAND_ROWS: usize = 256;
@@ -111,24 +111,33 @@ impl Job<'_> {
         Scratch::with(|scratch| {
             simd.vectorize(
                 #[inline(always)]
-                || self.fill::<S, E, Out>(simd, strip, scratch),
+                || match self.weight.storage {
+                    Format::F32 if E::PER_WORD == 1 => self.fill::<S, E, E, Out>(simd, strip, scratch),
+                    _ => self.fill::<S, E, Bf16, Out>(simd, strip, scratch),
+                },
             )
         });
     }
 
+    /// The weight is stored as `W`.
     #[inline(always)]
-    fn fill<S: Simd, E: Encoding, Out: Sink>(&self, simd: S, mut strip: Strip, scratch: &mut Scratch) {
+    fn fill<S: Simd, E: Encoding, W: Encoding, Out: Sink>(&self, simd: S, mut strip: Strip, scratch: &mut Scratch) {
         let (width, height, depth) = (2 * S::LANES, E::tile_rows::<S>(), E::words::<S>(self.weight.inputs));
         let (panel, outputs) = (strip.number(), self.weight.outputs);
         let (tiles, columns) = (0..self.tiles.parts, panel * width..outputs.min((panel + 1) * width));
         let passes = Split::at_most(PASS_WORDS / S::LANES, depth / S::LANES);
-        let [sums] = scratch.carve([tiles.len() * height * width]);
+        let (stored, parts) =
+            (&self.weight.panels[panel * W::words::<S>(self.weight.inputs) * width..], W::PER_WORD / E::PER_WORD);
+        let [sums, widened] = scratch.carve([tiles.len() * height * width, PASS_WORDS * width]);
+        let streams = tiles.len() == 1;
         for pass in 0..passes.parts {
             let (first, words) = (passes.start(pass) * S::LANES, passes.range(pass).len() * S::LANES);
-            let (right, following) = self.weight.panels[(panel * depth + first) * width..].split_at(words * width);
+            let (right, following) = stored[first / parts * width..].split_at(words / parts * width);
             // Weights come from main memory, so each tile fetches its share of those that are needed next.
-            let following = &following[..right.len().min(following.len())];
+            let following = &following[..if streams { 0 } else { right.len().min(following.len()) }];
             let mut shares = following.chunks(right.len().div_ceil(tiles.len()).next_multiple_of(LINE));
+            // Tall tiles have no register to spare for widening.
+            let right = if parts > 1 && !streams { pack::widen::<S, W>(simd, right, widened) } else { right };
             let is_last = pass + 1 == passes.parts;
             for (tile, sums) in tiles.clone().zip(sums.chunks_exact_mut(height * width)) {
                 let rows = self.tiles.range(tile);
@@ -139,8 +148,13 @@ impl Job<'_> {
                 let (left, sums) =
                     (&self.left[(tile * depth + first) * height..][..words * height], &mut sums[..rows.len() * width]);
                 let upcoming = shares.next().unwrap_or_default();
-                Product { rows: rows.len(), left, right, sums, stride: width, resume: pass > 0, upcoming }
-                    .run::<S, E>(simd);
+                let mut product =
+                    Product { rows: rows.len(), left, right, sums, stride: width, resume: pass > 0, upcoming };
+                if streams {
+                    product.stream::<S, E, W>(simd)
+                } else {
+                    product.run::<S, E>(simd)
+                }
                 if is_last {
                     self.epilogue.apply(simd, sums, rows.clone(), columns.clone(), outputs);
                     Out::write::<S, E>(simd, &mut strip, tile, rows, sums);

@@ -12,6 +12,8 @@ use crate::{Format, Isa};
 pub struct PackedMatrix {
     pub(crate) isa: Isa,
     pub(crate) format: Format,
+    /// That of the panels: bf16 under f32 products too, where it loses nothing, so that half as much is read.
+    pub(crate) storage: Format,
     pub(crate) outputs: usize,
     pub(crate) inputs: usize,
     /// One panel after another; each serves two vectors of outputs.
@@ -27,8 +29,11 @@ impl PackedMatrix {
     pub fn new(isa: Isa, format: Format, values: &[f32], inputs: usize) -> Self {
         assert!(!values.is_empty() && values.len().is_multiple_of(inputs), "the values must make whole rows");
         let rows = Rows::contiguous(values, inputs);
-        let panels = dispatch!(isa, format, |simd, E| pack_panels::<_, E>(simd, rows));
-        Self { isa, format, outputs: rows.count, inputs, panels }
+        let is_narrow = |values: &[f32]| values.iter().fold(0, |bits, value| bits | value.to_bits()) & 0xFFFF == 0;
+        let storage =
+            if format == Format::F32 && values.par_chunks(1 << 14).all(is_narrow) { Format::Bf16 } else { format };
+        let panels = dispatch!(isa, storage, |simd, E| pack_panels::<_, E>(simd, rows));
+        Self { isa, format, storage, outputs: rows.count, inputs, panels }
     }
 
     /// `[outputs, inputs]`.
@@ -36,14 +41,14 @@ impl PackedMatrix {
         [self.outputs, self.inputs]
     }
 
-    /// The numbers that it holds.
+    /// The numbers that products with it multiply.
     pub fn format(&self) -> Format {
         self.format
     }
 
     /// The row-major matrix again, as its format rounded it.
     pub fn unpack(&self) -> Vec<f32> {
-        dispatch!(self.isa, self.format, |simd, E| self.unpack_as::<_, E>(simd))
+        dispatch!(self.isa, self.storage, |simd, E| self.unpack_as::<_, E>(simd))
     }
 
     fn unpack_as<S: Simd, E: Encoding>(&self, _: S) -> Vec<f32> {

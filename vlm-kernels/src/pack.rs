@@ -85,6 +85,17 @@ pub(crate) fn panel_from_rows<S: Simd, E: Encoding>(simd: S, rows: Rows, first: 
     }
 }
 
+/// A panel that is stored as `W`, with one value to a word.
+#[inline(always)]
+pub(crate) fn widen<'a, S: Simd, W: Encoding>(simd: S, panel: &[f32], out: &'a mut [f32]) -> &'a [f32] {
+    for (words, out) in panel.chunks_exact(2 * S::LANES).zip(out.chunks_exact_mut(W::PER_WORD * 2 * S::LANES)) {
+        for (index, out) in out.chunks_exact_mut(S::LANES).enumerate() {
+            simd.store(W::widen(simd, simd.load(&words[index % 2 * S::LANES..]), index / 2), out);
+        }
+    }
+    &out[..W::PER_WORD * panel.len()]
+}
+
 /// Zipping each vector with the one half the square below it, log₂ of the side times, transposes the square.
 #[inline(always)]
 fn transpose<S: Simd>(simd: S, mut square: [S::Vector; MAX_LANES]) -> [S::Vector; MAX_LANES] {

@@ -11,6 +11,8 @@ pub(crate) const MAX_ROWS: usize = 14;
 pub(crate) const LINE: usize = 16;
 /// How far ahead the left operand is fetched.
 const CHUNKS_AHEAD: usize = 3;
+/// How far ahead a panel that streams from main memory is fetched.
+const WORDS_AHEAD: usize = 2048;
 
 /// Divides `0..total` into `parts` ranges of nearly equal length, so that none is too short to run well.
 #[derive(Clone, Copy)]
@@ -51,12 +53,22 @@ pub(crate) struct Product<'a> {
 }
 
 impl Product<'_> {
-    #[inline(never)]
+    /// For a panel that is in the cache.
     pub fn run<S: Simd, E: Encoding>(&mut self, simd: S) {
+        self.by_height::<S, E, E, false>(simd);
+    }
+
+    /// For a panel that only this tile reads, so that memory sets the pace. It is stored as `W`, which is `E` or is widened to it.
+    pub fn stream<S: Simd, E: Encoding, W: Encoding>(&mut self, simd: S) {
+        self.by_height::<S, E, W, true>(simd);
+    }
+
+    #[inline(never)]
+    fn by_height<S: Simd, E: Encoding, W: Encoding, const STREAMS: bool>(&mut self, simd: S) {
         macro_rules! by_height {
             ($($rows:literal)*) => {
                 match self.rows {
-                    $($rows if $rows <= E::tile_rows::<S>() => simd.vectorize(#[inline(always)] || self.multiply::<S, E, $rows>(simd)),)*
+                    $($rows if $rows <= E::tile_rows::<S>() => simd.vectorize(#[inline(always)] || self.multiply::<S, E, W, STREAMS, $rows>(simd)),)*
                     rows => unreachable!("no tile has {rows} rows"),
                 }
             };
@@ -65,8 +77,8 @@ impl Product<'_> {
     }
 
     #[inline(always)]
-    fn multiply<S: Simd, E: Encoding, const ROWS: usize>(&mut self, simd: S) {
-        let lanes = S::LANES;
+    fn multiply<S: Simd, E: Encoding, W: Encoding, const STREAMS: bool, const ROWS: usize>(&mut self, simd: S) {
+        let (lanes, parts) = (S::LANES, W::PER_WORD / E::PER_WORD);
         let mut sums = [[simd.splat(0.0); 2]; ROWS];
         if self.resume {
             for (row, sums) in sums.iter_mut().enumerate() {
@@ -76,7 +88,7 @@ impl Product<'_> {
         }
 
         let chunks =
-            self.left.chunks_exact(E::tile_rows::<S>() * lanes).zip(self.right.chunks_exact(2 * lanes * lanes));
+            self.left.chunks_exact(E::tile_rows::<S>() * lanes).zip(self.right.chunks_exact(2 * lanes * lanes / parts));
         let lines_per_chunk = self.upcoming.len().div_ceil(LINE * chunks.len().max(1));
         let mut fetched = 0;
         for (left, right) in chunks {
@@ -87,12 +99,25 @@ impl Product<'_> {
             }
             // Another core may have packed the tile, and its lines then come too slowly for the hardware's own guesses.
             let ahead = left.as_ptr().wrapping_add(CHUNKS_AHEAD * left.len());
-            for (word, right) in right.chunks_exact(2 * lanes).enumerate() {
-                simd.prefetch_near(ahead.wrapping_add(word * lanes));
-                let right = [simd.load(right), simd.load(&right[lanes..])];
-                for (row, sums) in sums.iter_mut().enumerate() {
-                    let left = simd.splat(left[row * lanes + word]);
-                    *sums = [E::dot(simd, sums[0], left, right[0]), E::dot(simd, sums[1], left, right[1])];
+            for (stored, right) in right.chunks_exact(2 * lanes).enumerate() {
+                if STREAMS {
+                    for line in 0..right.len().div_ceil(LINE) {
+                        simd.prefetch(right.as_ptr().wrapping_add(WORDS_AHEAD + line * LINE));
+                    }
+                }
+                for part in 0..parts {
+                    let word = stored * parts + part;
+                    if !STREAMS {
+                        simd.prefetch_near(ahead.wrapping_add(word * lanes));
+                    }
+                    let mut right = [simd.load(right), simd.load(&right[lanes..])];
+                    if parts > 1 {
+                        right = [W::widen(simd, right[0], part), W::widen(simd, right[1], part)];
+                    }
+                    for (row, sums) in sums.iter_mut().enumerate() {
+                        let left = simd.splat(left[row * lanes + word]);
+                        *sums = [E::dot(simd, sums[0], left, right[0]), E::dot(simd, sums[1], left, right[1])];
+                    }
                 }
             }
         }

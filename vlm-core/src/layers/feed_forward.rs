@@ -2,7 +2,7 @@ use burn::module::Module;
 use burn::tensor::Tensor;
 
 use super::{BlockConfig, Linear, Residual};
-use crate::ops::{self, Activation};
+use crate::ops::{self, Activation, Epilogue};
 use crate::{Error, Init, Result};
 
 /// Two linear maps around an activation, applied to each position. With a gate, the activation
@@ -36,13 +36,10 @@ impl FeedForward {
 
     /// Transforms `x` and adds `residual`; all are `[batch, length, width]`.
     pub fn forward(&self, x: Tensor<3>, residual: Option<Tensor<3>>) -> Tensor<3> {
-        let (activation, down) = (Some(self.activation), self.down.fused(None, residual));
-        match &self.gate {
-            None => ops::linear(x, &[self.up.fused(activation, None), down]),
-            Some(gate) => {
-                ops::linear(ops::linear(x.clone(), &[gate.fused(activation, None)]) * self.up.forward(x), &[down])
-            }
-        }
+        let activation = Some(self.activation);
+        let factor = self.gate.as_ref().map(|gate| ops::linear(x.clone(), &[gate.fused(activation, None)]));
+        let (up, epilogue) = self.up.fused(activation.filter(|_| factor.is_none()), None);
+        ops::linear(x, &[(up, Epilogue { factor, ..epilogue }), self.down.fused(None, residual)])
     }
 }
 

@@ -59,6 +59,6 @@ impl Linear {
     pub fn fused(&self, activation: Option<Activation>, residual: Option<Tensor<3>>) -> (&Weight, Epilogue) {
         let gain = self.gain.as_ref().map(Param::val);
         let bias = self.bias.as_ref().map(|bias| gain.clone().into_iter().fold(bias.val(), Tensor::mul));
-        (&self.weight, Epilogue { gain, bias, activation, residual, closing: None })
+        (&self.weight, Epilogue { gain, bias, activation, residual, ..Epilogue::default() })
     }
 }

@@ -53,21 +53,26 @@ fn products<const D: usize>(
     let precision = layers.first()?.0.precision();
     let mut shape = [batch, window.places(rows) * window.places(cols), window.size.pow(2) * channels];
     let mut held = Vec::new();
-    for (weight, epilogue @ Epilogue { gain, bias, residual, .. }) in layers {
+    for (weight, epilogue @ Epilogue { gain, bias, factor, residual, .. }) in layers {
         let matrix =
             weight.packed().filter(|matrix| matrix.dims()[1] == shape[2] && weight.precision() == precision)?;
         shape[2] = matrix.dims()[0];
-        // burn broadcasts a smaller residual.
-        if residual.as_ref().is_some_and(|residual| residual.dims() != shape) {
+        // burn broadcasts a smaller one.
+        if factor.iter().chain(residual).any(|term| term.dims() != shape) {
             return None;
         }
-        let terms = [Host::of_optional(gain)?, Host::of_optional(bias)?, Host::of_optional(residual)?];
+        let terms = [
+            Host::of_optional(gain)?,
+            Host::of_optional(bias)?,
+            Host::of_optional(factor)?,
+            Host::of_optional(residual)?,
+        ];
         held.push((matrix, epilogue, terms));
     }
     let layers = held.iter().map(|(matrix, epilogue, terms)| {
-        let [gain, bias, residual] = terms.each_ref().map(Option::as_deref);
+        let [gain, bias, factor, residual] = terms.each_ref().map(Option::as_deref);
         let [activation, closing] = [epilogue.activation, epilogue.closing].map(|it| it.map(kernel_activation));
-        (*matrix, kernels::Epilogue { gain, bias, activation, residual, closing })
+        (*matrix, kernels::Epilogue { gain, bias, activation, factor, residual, closing })
     });
     Some(tensor(kernels::convolve(Patches::new(&Host::of(x)?, dims, window), &layers.collect::<Vec<_>>()), shape))
 }

@@ -12,7 +12,9 @@ pub struct Epilogue {
     pub bias: Option<Tensor<1>>,
     /// Applied after the bias.
     pub activation: Option<Activation>,
-    /// Added after the activation, `[batch, length, outputs]`.
+    /// Multiplies what the activation gives, `[batch, length, outputs]`, as a gate does.
+    pub factor: Option<Tensor<3>>,
+    /// Added next, `[batch, length, outputs]`.
     pub residual: Option<Tensor<3>>,
     /// Applied to the sum.
     pub closing: Option<Activation>,
@@ -24,6 +26,7 @@ impl Epilogue {
         let y = self.gain.into_iter().fold(y, |y, gain| y * gain.unsqueeze());
         let y = self.bias.into_iter().fold(y, |y, bias| y + bias.unsqueeze());
         let y = self.activation.into_iter().fold(y, |y, activation| activation.apply(y));
+        let y = self.factor.into_iter().fold(y, Tensor::mul);
         let y = self.residual.into_iter().fold(y, Tensor::add);
         self.closing.into_iter().fold(y, |y, closing| closing.apply(y))
     }

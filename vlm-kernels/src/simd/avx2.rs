@@ -65,7 +65,7 @@ impl Simd for Avx2 {
             let (low, high) = (_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
             [_mm256_permute2f128_ps::<0x20>(low, high), _mm256_permute2f128_ps::<0x31>(low, high)]
         }
-        fn prefetch(value: &f32) { _mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(value).cast()) }
+        fn prefetch(address: *const f32) { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
         fn prefetch_near(address: *const f32) { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
     }
 }

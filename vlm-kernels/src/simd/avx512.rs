@@ -72,7 +72,7 @@ impl<const BF16: bool> Simd for Avx512<BF16> {
         }
         fn sum_lanes(a: __m512) -> f32 { _mm512_reduce_add_ps(a) }
         fn max_lane(a: __m512) -> f32 { _mm512_reduce_max_ps(a) }
-        fn prefetch(value: &f32) { _mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(value).cast()) }
+        fn prefetch(address: *const f32) { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
         fn prefetch_near(address: *const f32) { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
     }
 

@@ -89,11 +89,11 @@ pub(crate) trait Simd: Copy + Send + Sync {
         dot_by_widening(self, sums, a, b)
     }
 
-    /// Starts to bring `value` into the second-level cache.
+    /// Starts to bring a line into the second-level cache. Any address will do, since nothing is read.
     #[inline(always)]
-    fn prefetch(self, _value: &f32) {}
+    fn prefetch(self, _address: *const f32) {}
 
-    /// Starts to bring a line into the first-level cache. Any address will do, since nothing is read.
+    /// The same, into the first-level cache.
     #[inline(always)]
     fn prefetch_near(self, _address: *const f32) {}
 }

@@ -32,12 +32,14 @@ fn products_and_epilogues_match_f64() {
         let mut shapes: Vec<_> = (1..=30).map(|rows| (rows, rng.usize(1..100), rng.usize(1..100))).collect();
         shapes.extend([(531, 33, 35), (17, 3301, 33), (1, 1, 1), (64, 64, 64), (0, 5, 5)]);
         for (rows, inputs, outputs) in shapes {
-            let [x, weight, gain, bias, residual] =
-                [rows * inputs, outputs * inputs, outputs, outputs, rows * outputs].map(|count| random(rng, count));
+            let [x, weight, gain, bias, factor, residual] =
+                [rows * inputs, outputs * inputs, outputs, outputs, rows * outputs, rows * outputs]
+                    .map(|count| random(rng, count));
             let epilogue = Epilogue {
                 gain: rng.bool().then_some(&gain),
                 bias: rng.bool().then_some(&bias),
                 activation: rng.choice(ACTIVATIONS).filter(|_| rng.bool()),
+                factor: rng.bool().then_some(&factor),
                 residual: rng.bool().then_some(&residual),
                 closing: rng.bool().then_some(Activation::Relu),
             };
@@ -48,6 +50,7 @@ fn products_and_epilogues_match_f64() {
                     let sum = sum * epilogue.gain.map_or(1.0, |gain| gain[output].into())
                         + epilogue.bias.map_or(0.0, |bias| bias[output].into());
                     let sum = epilogue.activation.map_or(sum, |activation| activate(activation, sum))
+                        * epilogue.factor.map_or(1.0, |factor| factor[at].into())
                         + epilogue.residual.map_or(0.0, |residual| residual[at].into());
                     epilogue.closing.map_or(sum, |closing| activate(closing, sum))
                 })
@@ -104,6 +107,24 @@ fn unpacking_gives_the_rounded_weights() {
     for (isa, format) in engines() {
         let expected: Vec<f64> = weight.iter().map(|&value| rounded(format, value)).collect();
         assert_close(&PackedMatrix::new(isa, format, &weight, 45).unpack(), &expected, 0.0, (isa, format));
+    }
+}
+
+#[test]
+fn f32_weights_that_bf16_holds_take_half_the_memory_and_give_the_same_bits() {
+    for isa in Isa::available() {
+        let rng = &mut Rng::with_seed(4);
+        for (rows, inputs, outputs) in (1..=16).map(|rows| (rows, 7 * rows, 35)).chain([(1, 1001, 3), (40, 1001, 70)]) {
+            let narrow: Vec<f32> =
+                random(rng, outputs * inputs).into_iter().map(|it| rounded(Format::Bf16, it) as f32).collect();
+            // One more row, which bf16 does not hold, keeps the same weights wide.
+            let [stored, wide] = [narrow.clone(), [narrow.clone(), vec![0.1; inputs]].concat()]
+                .map(|values| PackedMatrix::new(isa, Format::F32, &values, inputs));
+            assert_eq!((stored.storage, wide.storage, stored.unpack()), (Format::Bf16, Format::F32, narrow));
+            let x = random(rng, rows * inputs);
+            let [ours, expected] = [stored, wide].map(|weight| linear(&x, &weight, Epilogue::default()));
+            assert!(ours.chunks(outputs).eq(expected.chunks(outputs + 1).map(|row| &row[..outputs])), "{isa:?} {rows}");
+        }
     }
 }
 
