@@ -12,7 +12,7 @@ pub(crate) const LINE: usize = 16;
 /// How far ahead the left operand is fetched.
 const CHUNKS_AHEAD: usize = 3;
 /// How far ahead a panel that streams from main memory is fetched.
-const WORDS_AHEAD: usize = 2048;
+const WORDS_AHEAD: usize = 1024;
 
 /// Divides `0..total` into `parts` ranges of nearly equal length, so that none is too short to run well.
 #[derive(Clone, Copy)]
@@ -102,7 +102,7 @@ impl Product<'_> {
             for (stored, right) in right.chunks_exact(2 * lanes).enumerate() {
                 if STREAMS {
                     for line in 0..right.len().div_ceil(LINE) {
-                        simd.prefetch(right.as_ptr().wrapping_add(WORDS_AHEAD + line * LINE));
+                        simd.prefetch_once(right.as_ptr().wrapping_add(WORDS_AHEAD + line * LINE));
                     }
                 }
                 for part in 0..parts {

@@ -62,17 +62,20 @@ impl KeyValueCache {
     fn write_as<S: Simd, E: Encoding>(&mut self, _: S, start: usize, key: &[f32], value: &[f32]) {
         let ([_, heads, head_width], panel, added) = (self.dims, 2 * S::LANES, self.length - start);
         let [key_length, value_length] = panel_lengths::<S, E>(self.capacity, head_width);
-        let put = |panels: &mut [f32], words: usize, column: usize, depth: usize, value: f32| {
-            let word = &mut panels[(column / panel * words + depth / E::PER_WORD) * panel + column % panel];
-            *word = E::replace(*word, depth % E::PER_WORD, value);
-        };
+        let (head_words, position_words) = (E::words::<S>(head_width), E::words::<S>(self.capacity));
         for (index, (key, value)) in key.chunks(head_width).zip(value.chunks(head_width)).enumerate() {
             let (sequence, position, head) = (index / heads / added, start + index / heads % added, index % heads);
             let own = &mut self.panels[(sequence * heads + head) * (key_length + value_length)..];
             let (keys, values) = own.split_at_mut(key_length);
-            for at in 0..head_width {
-                put(keys, E::words::<S>(head_width), position, at, key[at]);
-                put(values, E::words::<S>(self.capacity), at, position, value[at]);
+            let column = keys[position / panel * head_words * panel + position % panel..].iter_mut().step_by(panel);
+            column.zip(key.chunks(E::PER_WORD)).for_each(|(word, key)| {
+                *word = key.iter().enumerate().fold(0.0, |word, (at, &key)| E::replace(word, at, key));
+            });
+            for (number, value) in value.chunks(panel).enumerate() {
+                let row = &mut values[(number * position_words + position / E::PER_WORD) * panel..];
+                row.iter_mut()
+                    .zip(value)
+                    .for_each(|(word, &value)| *word = E::replace(*word, position % E::PER_WORD, value));
             }
         }
     }

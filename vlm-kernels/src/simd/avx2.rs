@@ -67,5 +67,6 @@ impl Simd for Avx2 {
         }
         fn prefetch(address: *const f32) { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
         fn prefetch_near(address: *const f32) { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
+        fn prefetch_once(address: *const f32) { _mm_prefetch::<_MM_HINT_NTA>(address.cast()) }
     }
 }

@@ -74,6 +74,7 @@ impl<const BF16: bool> Simd for Avx512<BF16> {
         fn max_lane(a: __m512) -> f32 { _mm512_reduce_max_ps(a) }
         fn prefetch(address: *const f32) { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
         fn prefetch_near(address: *const f32) { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
+        fn prefetch_once(address: *const f32) { _mm_prefetch::<_MM_HINT_NTA>(address.cast()) }
     }
 
     #[inline(always)]

@@ -96,6 +96,10 @@ pub(crate) trait Simd: Copy + Send + Sync {
     /// The same, into the first-level cache.
     #[inline(always)]
     fn prefetch_near(self, _address: *const f32) {}
+
+    /// The same, for a line that is read once, and so should not push others out of the outer caches.
+    #[inline(always)]
+    fn prefetch_once(self, _address: *const f32) {}
 }
 
 #[inline(always)]

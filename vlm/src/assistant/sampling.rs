@@ -4,11 +4,12 @@ use super::Generation;
 
 /// The next token, from finite `logits`. Of equal ones, the first counts as likelier.
 pub(super) fn draw(logits: &[f32], &Generation { temperature, top_p, .. }: &Generation, rng: &mut Rng) -> u32 {
-    let best = (0..logits.len()).fold(0, |best, id| if logits[id] > logits[best] { id } else { best });
+    let peak = logits.iter().copied().fold(f32::MIN, f32::max);
+    let best = logits.iter().position(|&logit| logit == peak).unwrap_or(0);
     if temperature == 0.0 {
         return best as u32;
     }
-    let weights = logits.iter().map(|logit| f64::from(((logit - logits[best]) / temperature).exp()));
+    let weights = logits.iter().map(|logit| f64::from(((logit - peak) / temperature).exp()));
     let mut candidates: Vec<(u32, f64)> = (0..).zip(weights).collect();
     let total = |candidates: &[(u32, f64)]| candidates.iter().map(|candidate| candidate.1).sum::<f64>();
     if top_p < 1.0 {

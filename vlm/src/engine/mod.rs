@@ -73,9 +73,8 @@ impl Engine {
 
 /// Waits for a result. This is where a device's failure shows.
 pub(crate) fn read_back<const D: usize>(result: Tensor<D>) -> Result<Vec<f32>, String> {
-    let data = result.try_into_data();
-    Ok(data
-        .map_err(|cause| format!("its device failed ({cause}); free its memory, or choose another"))?
-        .iter()
-        .collect())
+    let data = result
+        .try_into_data()
+        .map_err(|cause| format!("its device failed ({cause}); free its memory, or choose another"))?;
+    Ok(data.convert::<f32>().as_slice().expect("it is f32").to_vec())
 }
