@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum};
-use vlm::{Assistant, DeviceChoice, Embedder, LoadOptions, Towers};
+use vlm::{Assistant, DeviceChoice, Embedder, Index, LoadOptions, Towers};
 
 use crate::progress;
 
@@ -42,6 +42,11 @@ impl Common {
 
     pub fn load_assistant(&self) -> vlm::Result<Assistant> {
         self.options().load_assistant(self.model_or(vlm::DEFAULT_ASSISTANT))
+    }
+
+    /// An index knows its model, unless one is named.
+    pub fn name_model(&self, index: Index) -> Index {
+        self.model.iter().fold(index, Index::with_model)
     }
 
     pub fn model_or(&self, default: &'static str) -> &Path {

@@ -9,11 +9,13 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-/// Embed, classify, adapt, ask and evaluate with pretrained vision-language models.
+/// Embed, search, classify, adapt, ask and evaluate with pretrained vision-language models.
 #[derive(Parser)]
 #[command(name = "vlm", version)]
 enum Command {
     Embed(commands::Embed),
+    Index(commands::Index),
+    Search(commands::Search),
     Classify(commands::Classify),
     Adapt(commands::Adapt),
     Ask(commands::Ask),
@@ -28,6 +30,8 @@ fn main() -> ExitCode {
     let out = &mut io::stdout();
     let outcome = match Command::parse() {
         Command::Embed(command) => command.run(out),
+        Command::Index(command) => command.run(out),
+        Command::Search(command) => command.run(out),
         Command::Classify(command) => command.run(out),
         Command::Adapt(command) => command.run(out),
         Command::Ask(command) => command.run(out),

@@ -1,5 +1,5 @@
 //! CPU kernels over plain slices: packed products and convolutions with fused epilogues, attention,
-//! norms, rotary positions, pooling and Adam.
+//! norms, rotary positions, pooling, Adam, and scores for search.
 //!
 //! Instructions are chosen at run time, and work is shared among the threads of the current rayon
 //! pool. A row's result is the same, bit for bit, whatever the other rows and the thread count.
@@ -10,6 +10,7 @@ mod attention;
 mod buffer;
 mod epilogue;
 mod format;
+mod inner_products;
 mod isa;
 mod linear;
 mod matrix;
@@ -28,6 +29,7 @@ pub use attention::{Attention, KeyValueCache, Source};
 pub use buffer::Buffer;
 pub use epilogue::Epilogue;
 pub use format::Format;
+pub use inner_products::inner_products;
 pub use isa::Isa;
 pub use linear::{convolve, linear, linear_chain};
 pub use matrix::PackedMatrix;

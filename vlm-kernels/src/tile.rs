@@ -11,8 +11,8 @@ pub(crate) const MAX_ROWS: usize = 14;
 pub(crate) const LINE: usize = 16;
 /// How far ahead the left operand is fetched.
 const CHUNKS_AHEAD: usize = 3;
-/// How far ahead a panel that streams from main memory is fetched.
-const WORDS_AHEAD: usize = 1024;
+/// How far ahead what streams from main memory is fetched.
+pub(crate) const WORDS_AHEAD: usize = 1024;
 
 /// Divides `0..total` into `parts` ranges of nearly equal length, so that none is too short to run well.
 #[derive(Clone, Copy)]

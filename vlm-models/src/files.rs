@@ -38,6 +38,12 @@ impl ModelFiles {
         folder.map_or_else(|| self.name.clone(), |folder| folder.to_string_lossy().into_owned())
     }
 
+    /// The same, for these very files, wherever the model's branch may go.
+    pub(crate) fn pinned_name(&self) -> String {
+        let unpinned = self.name.split('@').next().unwrap_or_default();
+        self.snapshot.as_ref().map_or_else(|| self.whole_name(), |snapshot| format!("{unpinned}@{}", snapshot.commit()))
+    }
+
     /// The path of a file that must exist.
     pub(crate) fn get(&self, name: &str) -> Result<PathBuf> {
         self.get_any(&[name])

@@ -21,6 +21,7 @@ pub struct Pretrained {
     precision: Precision,
     device: Device,
     name: String,
+    pinned_name: String,
     checkpoint: Checkpoint,
     bindings: Bindings,
     /// The config, tokenizer and preprocessing files; `None` if a tower was left out.
@@ -75,6 +76,7 @@ impl Pretrained {
             precision: Precision::F32,
             device: device.clone(),
             name: files.whole_name(),
+            pinned_name: files.pinned_name(),
             checkpoint,
             bindings,
             companions: unused.is_empty().then_some(companions),
@@ -119,6 +121,21 @@ impl Pretrained {
         let Some((tower, processor)) = self.network.vision().zip(self.images.clone()) else { return Ok(None) };
         let weights = weights::fingerprint(tower, &self.bindings, &self.checkpoint)?;
         Ok(Some(Identity { name: self.name.clone(), weights, preprocessing: processor.into() }))
+    }
+
+    /// A hash of the checkpoint's tower for texts, whether or not that is loaded.
+    ///
+    /// # Errors
+    ///
+    /// If its weights can no longer be read.
+    pub fn text_fingerprint(&self) -> Result<String> {
+        let is_weight = |name: &&str| name.starts_with("text_") && !name.ends_with("position_ids");
+        weights::fingerprint_of(self.checkpoint.names().filter(is_weight).collect(), &self.checkpoint)
+    }
+
+    /// Where these very weights are: a folder's whole path, or a Hub name with its commit.
+    pub fn pinned_name(&self) -> &str {
+        &self.pinned_name
     }
 
     /// Writes the weights, config, tokenizer and preprocessing to a new or empty folder, in

@@ -116,7 +116,15 @@ impl Embedder {
         &self,
         paths: impl IntoIterator<Item = impl AsRef<Path>>,
     ) -> impl Iterator<Item = Result<(PathBuf, Embedding)>> {
-        let inputs = find_images(paths).map(|found| match found {
+        self.embed_found(find_images(paths))
+    }
+
+    /// The same, for pictures that the caller has found. What could not be found stays an error in its place.
+    pub fn embed_found(
+        &self,
+        found: impl Iterator<Item = vlm_data::Result<PathBuf>>,
+    ) -> impl Iterator<Item = Result<(PathBuf, Embedding)>> {
+        let inputs = found.map(|found| match found {
             Ok(path) => (path.clone(), Ok((path.into(), None))),
             Err(error) => (PathBuf::new(), Err(error.into())),
         });
@@ -152,7 +160,7 @@ impl Embedder {
     }
 
     pub(crate) fn identity(&self) -> Result<Identity> {
-        self.model.identity()?.ok_or(Error::MissingTower("pictures"))
+        self.engine.workers.run(|| self.model.identity())?.ok_or(Error::MissingTower("pictures"))
     }
 
     pub(crate) fn images(&self) -> Result<(&Tower<PatchEncoder>, &ImageProcessor), &'static str> {

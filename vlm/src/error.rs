@@ -11,6 +11,9 @@ pub enum Error {
     /// Parts do not fit together, or a batch does not fit them.
     #[error(transparent)]
     Core(#[from] vlm_core::Error),
+    /// An index cannot be used.
+    #[error(transparent)]
+    Index(#[from] vlm_index::Error),
     /// Training stopped.
     #[error(transparent)]
     Train(#[from] vlm_train::Error),

@@ -11,6 +11,7 @@
 //! # Ok::<(), vlm::Error>(())
 //! ```
 //!
+//! An [`Index`] keeps such vectors on disk, up to date with your folders, and searches them.
 //! An [`Assistant`] answers questions about pictures and videos.
 //! [`few_shot`] learns a classifier from a few pictures, and [`Detector`] finds objects.
 //! To build and train a model of your own, see [`compose`], and [`check`] for its tests.
@@ -27,14 +28,18 @@ mod engine;
 mod error;
 pub mod eval;
 pub mod few_shot;
+pub mod index;
+mod moments;
 mod options;
 
 pub use assistant::{Assistant, DEFAULT_ASSISTANT};
-pub use classifier::{Classifier, DEFAULT_PROMPT, Prediction};
+pub use classifier::{Classifier, DEFAULT_PROMPT, Prediction, Span};
 pub use detector::{Detection, Detections, Detector};
 pub use embedder::Embedder;
 pub use embedding::{Embedding, Hit};
 pub use error::{Error, Result};
+pub use index::Index;
+pub use moments::{DEFAULT_INTERVAL, Moment, Moments};
 pub use options::LoadOptions;
 pub use vlm_core::{DeviceChoice, DeviceInfo, Hardware, Precision, devices};
 pub use vlm_data::picture::ImageSource;

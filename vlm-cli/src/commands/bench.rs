@@ -15,7 +15,7 @@ pub struct Bench {
     /// What to time
     #[arg(value_name = "CASE", default_values = ["image", "text"])]
     cases: Vec<Case>,
-    /// Items in each call; several sizes are separated by commas [default: 1,16; 1 for decode and first-token, and 256 for graph]
+    /// Items in each call; several sizes are separated by commas [default: 1,16; 1 for decode, first-token and search, and 256 for graph]
     #[arg(long, value_name = "N", value_delimiter = ',', value_parser = count())]
     batch: Vec<usize>,
     /// Threads that call the model at once
@@ -27,6 +27,9 @@ pub struct Bench {
     /// The tokens in the prompt that decoding follows
     #[arg(long, value_name = "N", default_value_t = 81)]
     context: usize,
+    /// The items in the index that is searched
+    #[arg(long, value_name = "N", default_value_t = 100_000)]
+    items: usize,
     /// Use random weights of full size, which need no download; with --model, only its config is read
     #[arg(long)]
     random: bool,
@@ -46,6 +49,8 @@ enum Case {
     Decode,
     /// A multimodal model's first token, after one untiled picture
     FirstToken,
+    /// Exact searches of an index of random vectors
+    Search,
     /// GraphAdapter's training steps, on 1,000 classes of random vectors
     Graph,
 }
@@ -59,6 +64,7 @@ impl Bench {
                 Case::Encoder => ("encoder", bench::Case::Encoder, &[1, 16][..]),
                 Case::Decode => ("decode", bench::Case::Decode { context: self.context }, &[1][..]),
                 Case::FirstToken => ("first-token", bench::Case::FirstToken, &[1][..]),
+                Case::Search => ("search", bench::Case::Search { items: self.items }, &[1][..]),
                 Case::Graph => ("graph", bench::Case::Graph, &[256][..]),
             };
             let weights = if self.random {

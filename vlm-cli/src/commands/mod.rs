@@ -5,6 +5,8 @@ mod classify;
 mod devices;
 mod embed;
 mod eval;
+mod index;
+mod search;
 
 use std::path::{Path, PathBuf};
 
@@ -15,11 +17,11 @@ pub use classify::Classify;
 pub use devices::Devices;
 pub use embed::Embed;
 pub use eval::Eval;
+pub use index::Index;
+pub use search::Search;
 
-/// Bytes that are not UTF-8 are written as `\xNN`, so that different names stay different.
 fn path_text(path: &Path) -> String {
-    let chunks = path.as_os_str().as_encoded_bytes().utf8_chunks();
-    chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
+    vlm::index::Id::from(path).to_string()
 }
 
 /// The items of a list that was split at commas, without the space around them or the empty ones.
@@ -34,8 +36,17 @@ fn no_pictures(paths: &[PathBuf]) -> String {
 
 /// Fails before a model is loaded, or even downloaded, for paths that lead to no picture.
 fn require_pictures(paths: &[PathBuf]) -> anyhow::Result<()> {
+    require_any(vlm::data::picture::find_images(paths), paths)
+}
+
+/// The same, where a video will do.
+fn require_media(paths: &[PathBuf]) -> anyhow::Result<()> {
+    require_any(vlm::data::find_media(paths), paths)
+}
+
+fn require_any<T>(files: impl Iterator<Item = vlm::data::Result<T>>, paths: &[PathBuf]) -> anyhow::Result<()> {
     let mut first_error = None;
-    for found in vlm::data::picture::find_images(paths) {
+    for found in files {
         match found {
             Ok(_) => return Ok(()),
             Err(error) => first_error = first_error.or(Some(error)),

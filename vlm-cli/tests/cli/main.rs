@@ -6,6 +6,7 @@ mod commands;
 mod common;
 #[cfg(feature = "hub")]
 mod hub;
+mod index;
 #[cfg(feature = "hub")]
 mod mock_hub;
 mod on_device;

@@ -41,6 +41,8 @@ fn a_missing_video_is_skipped_and_named() {
         evaluate(&clips(), "--questions qa.json --json --choices cat").expect(0, &["3.mp4", "1 skipped"]).json();
     assert_eq!((&report["skipped"], &report["results"][0]["accuracy"]), (&json!(1), &json!(100.0)));
     evaluate(&clips(), "--questions qa.json --prompt none").expect(2, &["put {} there"]);
+    evaluate(&clips(), "--questions qa.json --choices dog --limit 2").expect(0, &["not among the choices for 2"]);
+    evaluate(&clips(), "--questions qa.json --out qa.json").expect(1, &["qa.json", "is kept"]);
     evaluate(&clips(), "--frames 0").expect(2, &["--frames"]);
 }
 

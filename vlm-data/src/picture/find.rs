@@ -24,9 +24,18 @@ pub fn find_images<P: AsRef<Path>>(paths: impl IntoIterator<Item = P>) -> impl I
 }
 
 pub(crate) fn find_images_to_depth(root: impl AsRef<Path>, depth: usize) -> impl Iterator<Item = Result<PathBuf>> {
+    find_files(root, depth, |_| false)
+}
+
+/// Pictures, and the files that are `also` wanted.
+pub(crate) fn find_files(
+    root: impl AsRef<Path>,
+    depth: usize,
+    also: fn(&Path) -> bool,
+) -> impl Iterator<Item = Result<PathBuf>> {
     let walk = WalkDir::new(&root).max_depth(depth).follow_links(true).sort_by_file_name().into_iter();
     walk.filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.path())).filter_map(move |entry| match entry {
-        Ok(entry) => is_picture(&entry).then(|| Ok(entry.into_path())),
+        Ok(entry) => is_wanted(&entry, also).then(|| Ok(entry.into_path())),
         Err(error) => {
             let path = error.path().unwrap_or(root.as_ref()).to_owned();
             let is_reported = error.depth() == 0 || !is_hidden(&path);
@@ -40,18 +49,21 @@ pub(crate) fn is_hidden(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".") || name == "__MACOSX")
 }
 
-fn is_picture(entry: &DirEntry) -> bool {
+fn is_wanted(entry: &DirEntry, also: fn(&Path) -> bool) -> bool {
     if entry.depth() == 0 {
         return !entry.path().is_dir();
     }
-    entry.file_type().is_file() && looks_like_a_picture(entry.path())
+    entry.file_type().is_file() && (also(entry.path()) || is_picture(entry.path()))
 }
 
 /// Whether `path` is a file with a picture's extension or content.
 pub fn looks_like_a_picture(path: &Path) -> bool {
-    let extension = path.extension().unwrap_or_default();
-    path.is_file()
-        && (EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) || starts_like_a_picture(path))
+    path.is_file() && is_picture(path)
+}
+
+fn is_picture(file: &Path) -> bool {
+    let extension = file.extension().unwrap_or_default();
+    EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) || starts_like_a_picture(file)
 }
 
 /// BMP and PNM are left out: their two-letter signatures also begin ordinary texts.

@@ -12,8 +12,8 @@ mod source;
 mod tiling;
 
 pub use decode::{MAX_DECODED_BYTES, MAX_SIDE};
+pub(crate) use find::{find_files, find_images_to_depth, is_hidden};
 pub use find::{find_images, looks_like_a_picture};
-pub(crate) use find::{find_images_to_depth, is_hidden};
 pub use pixels::Pixels;
 pub use processor::{ImageProcessor, ImageProcessorConfig};
 pub use resize::{Filter, Resize, Size};

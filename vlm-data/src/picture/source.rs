@@ -3,9 +3,11 @@ use std::fs::File;
 use std::io::{BufReader, Cursor};
 use std::path::{Path, PathBuf};
 
-use image::DynamicImage;
+use image::{DynamicImage, RgbImage};
 
 use super::decode::Picture;
+use super::resize::resize_and_crop;
+use super::{Filter, Resize, Size};
 use crate::{Error, Result};
 
 /// A picture in any of the forms that a caller may hold.
@@ -23,6 +25,20 @@ pub enum ImageSource<'a> {
 }
 
 impl ImageSource<'_> {
+    /// The picture upright and on white, with its longer side cut to at most `side`.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot be read.
+    pub fn thumbnail(&self, side: u32) -> Result<RgbImage> {
+        let picture = self.open()?;
+        let Size { width, height } = picture.upright_size();
+        let longer = width.max(height);
+        let [width, height] = [width, height]
+            .map(|length| (u64::from(length) * u64::from(side.min(longer)) / u64::from(longer)).max(1) as u32);
+        Ok(resize_and_crop(&picture, Resize::Exact(Size { width, height }), None, Filter::Bilinear))
+    }
+
     pub(super) fn open(&self) -> Result<Picture<'_>> {
         match self {
             Self::File(path) => {
@@ -64,6 +80,6 @@ conversions! {
     Vec<u8> => |bytes| Encoded(bytes.into()),
     &'a DynamicImage => |image| Decoded(Cow::Borrowed(image)),
     DynamicImage => |image| Decoded(Cow::Owned(image)),
-    image::RgbImage => |image| Decoded(Cow::Owned(image.into())),
+    RgbImage => |image| Decoded(Cow::Owned(image.into())),
     image::RgbaImage => |image| Decoded(Cow::Owned(image.into())),
 }

@@ -179,10 +179,13 @@ impl ChatTemplate {
         let mut safe = String::new();
         for (at, letter) in text.char_indices() {
             if self.controls.iter().any(|control| text[at..].starts_with(control)) {
-                let ids = self.tokenizer.encode_prompt(&letter.to_string(), false)?;
+                // At the start of a text, some tokenizers would put a space before it.
+                let ids = self.tokenizer.encode_prompt(&format!("{}{letter}", self.placeholder()), false)?;
                 safe.push_str(self.placeholder());
                 placeholders.writings.push(self.placeholder());
-                placeholders.meanings.push(ids.into_iter().map(Piece::Word).collect());
+                placeholders.meanings.push(
+                    ids.into_iter().skip_while(|&id| id != self.placeholder.1).skip(1).map(Piece::Word).collect(),
+                );
             } else {
                 safe.push(letter);
             }

@@ -1,4 +1,5 @@
 use std::ffi::OsString;
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -19,6 +20,10 @@ pub(super) struct Stream {
     count: usize,
     /// Each frame's timestamp, in order, if all have one.
     times: Option<Vec<f64>>,
+    /// Whether those are the ones that a decoder gives, by which a seek is checked.
+    can_seek: bool,
+    /// The mean of its frames a second, if it says.
+    rate: Option<f64>,
 }
 
 impl Stream {
@@ -31,52 +36,73 @@ impl Stream {
             "-select_streams",
             "V:0",
             "-show_entries",
-            "packet=pts_time,flags:format=format_name",
+            "packet=pts_time,dts_time,flags:stream=avg_frame_rate:format=format_name",
             "-of",
             "csv=p=0",
         ]);
-        let (mut times, mut first_key) = (Vec::new(), None);
+        let (mut times, mut first_key, mut rate, mut can_seek) = (Vec::new(), None, None, true);
         let log = run(command.arg(as_url(path)), path, |out| {
             for line in out.lines() {
                 let line = line.map_err(Error::reading(path))?;
                 if line == "tty" {
                     return Err(Error::content(path, "is a text; give a picture or a video"));
                 }
+                if let Some(ratio) = ratio(line.split(',').next().unwrap_or_default()) {
+                    rate = Some(ratio).filter(|rate| rate.is_normal());
+                    continue;
+                }
                 // The last line is the format's name, which is quoted if it has a comma.
-                let Some((time, flags)) = line.split_once(',').filter(|_| !line.starts_with('"')) else { continue };
-                let time = time.parse::<f64>().ok();
+                let [shown, decoded, flags, ..] = line.split(',').collect::<Vec<_>>()[..] else { continue };
+                if line.starts_with('"') {
+                    continue;
+                }
+                // An AVI with reordered frames says only when each is decoded, which in order are the same times.
+                let time = shown.parse::<f64>().ok();
+                can_seek &= time.is_some();
                 first_key = first_key.or(flags.contains('K').then_some(time));
                 // What comes before the first key frame cannot be decoded, and an edit list marks what it hides with a D.
                 if first_key.is_some_and(|key| time.zip(key).is_none_or(|(time, key)| time >= key))
                     && !flags.contains('D')
                 {
-                    times.push(time);
+                    times.push([time, decoded.parse().ok()]);
                 }
             }
             Ok(())
         })?;
         // Both programs report success for such a file.
-        if ["partial file", "ended prematurely"].iter().any(|sign| log.contains(sign)) {
+        if ["partial file", "ended prematurely"].iter().any(|sign| log.contains(sign)) || is_cut_avi(path) {
             return Err(cut_short(path));
         }
-        let (count, mut times) = (times.len(), times.into_iter().collect::<Option<Vec<_>>>());
+        let count = times.len();
+        let mut times = times.into_iter().map(|both| both[usize::from(!can_seek)]).collect::<Option<Vec<_>>>();
         times.iter_mut().for_each(|times| times.sort_by(f64::total_cmp));
-        Ok(Self { count, times })
+        Ok(Self { count, times, can_seek, rate })
     }
 
     pub fn frame_count(&self) -> usize {
         self.count
     }
 
+    pub fn rate(&self) -> Option<f64> {
+        self.rate
+    }
+
+    /// A frame's seconds after the first, if frames have timestamps.
+    pub fn moment_of(&self, index: usize) -> Option<f64> {
+        self.times.as_ref().and_then(|times| Some(times.get(index)? - times[0]))
+    }
+
     /// `indices` must rise.
-    pub fn decode<T>(
+    pub fn decode<T, E: From<Error>>(
         &self,
         path: &Path,
         indices: &[usize],
-        keep: &mut impl FnMut(Frame) -> Result<T>,
-    ) -> Result<Vec<T>> {
+        keep: &mut impl FnMut(Frame) -> Result<T, E>,
+    ) -> Result<Vec<T>, E> {
         let mut kept = Vec::new();
-        if let Some(times) = self.times.as_ref().filter(|_| self.count > FRAMES_PER_SEEK * indices.len()) {
+        if let Some(times) =
+            self.times.as_ref().filter(|_| self.can_seek && self.count > FRAMES_PER_SEEK * indices.len())
+        {
             for &index in indices {
                 let Some(frame) = seek(path, index, times[index])? else { break };
                 kept.push(keep(frame)?);
@@ -92,10 +118,10 @@ impl Stream {
                     let time = self.times.as_ref().map(|times| times[index]);
                     kept.push(keep(Frame { index, time, picture: picture.into() })?);
                 }
-                Ok(())
+                Ok::<_, E>(())
             })?;
         }
-        if kept.len() == indices.len() { Ok(kept) } else { Err(cut_short(path)) }
+        if kept.len() == indices.len() { Ok(kept) } else { Err(cut_short(path).into()) }
     }
 }
 
@@ -110,12 +136,24 @@ fn seek(path: &Path, index: usize, time: f64) -> Result<Option<Frame>> {
         next_picture(out, path).map(|next| picture = next)
     })?;
     let field = |after: &str| log.split_once(after)?.1.split([' ', ',']).find(|word| !word.is_empty());
-    let landed = || {
-        let (numerator, denominator) = field("config in time_base:")?.split_once('/')?;
-        Some(field(" pts:")?.parse::<f64>().ok()? * numerator.parse::<f64>().ok()? / denominator.parse::<f64>().ok()?)
-    };
+    let landed = || Some(field(" pts:")?.parse::<f64>().ok()? * ratio(field("config in time_base:")?)?);
     let is_right = landed().is_some_and(|landed| (landed - time).abs() < SLACK);
     Ok(picture.filter(|_| is_right).map(|picture| Frame { index, time: Some(time), picture: picture.into() }))
+}
+
+/// Its header gives its length, unless it was written to a pipe.
+fn is_cut_avi(path: &Path) -> bool {
+    let mut header = [0; 8];
+    let length = File::open(path)
+        .and_then(|mut file| file.read_exact(&mut header).and_then(|()| file.metadata()))
+        .map(|file| file.len());
+    let [b'R', b'I', b'F', b'F', stated @ ..] = header else { return false };
+    stated != [0xFF; 4] && length.is_ok_and(|length| length < u32::from_le_bytes(stated).into())
+}
+
+fn ratio(text: &str) -> Option<f64> {
+    let (numerator, denominator) = text.split_once('/')?;
+    Some(numerator.parse::<f64>().ok()? / denominator.parse::<f64>().ok()?)
 }
 
 /// Writes the first `count` frames that pass `filter` as PPM files, upright and with their own timestamps.
@@ -168,7 +206,11 @@ fn as_url(path: &Path) -> OsString {
 }
 
 /// Hands the program's output to `read`, and gives its log.
-fn run(command: &mut Command, path: &Path, read: impl FnOnce(&mut dyn BufRead) -> Result<()>) -> Result<String> {
+fn run<E: From<Error>>(
+    command: &mut Command,
+    path: &Path,
+    read: impl FnOnce(&mut dyn BufRead) -> Result<(), E>,
+) -> Result<String, E> {
     let name = command.get_program().display().to_string();
     let failed = |cause: io::Error| {
         Error::content(path, format!("needs the program {name}, which cannot be run ({cause}); install ffmpeg"))
@@ -189,7 +231,8 @@ fn run(command: &mut Command, path: &Path, read: impl FnOnce(&mut dyn BufRead) -
     Err(Error::content(
         path,
         format!("is not a video that {name} can read ({cause}); get a complete copy, or convert it"),
-    ))
+    )
+    .into())
 }
 
 fn cut_short(path: &Path) -> Error {

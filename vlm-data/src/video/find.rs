@@ -1,5 +1,5 @@
-use std::ffi::OsStr;
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
@@ -37,9 +37,19 @@ pub(super) fn find_videos(root: &Path) -> Result<Vec<PathBuf>> {
     Ok(videos)
 }
 
+/// Whether `path` has a video's extension.
+pub(crate) fn looks_like_a_video(path: &Path) -> bool {
+    let is = |known: &&str| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(known));
+    // TypeScript has these extensions too, and never a NUL.
+    let is_binary = || {
+        let mut start = Vec::new();
+        File::open(path).and_then(|file| file.take(1024).read_to_end(&mut start)).is_ok() && start.contains(&0)
+    };
+    EXTENSIONS.iter().any(is) && (!["ts", "mts"].iter().any(is) || path.is_file() && is_binary())
+}
+
 fn is_video_file(path: &Path) -> bool {
-    let is_known = |extension: &OsStr| EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known));
-    !is_hidden(path) && path.extension().is_some_and(is_known)
+    !is_hidden(path) && looks_like_a_video(path)
 }
 
 fn holds_frames(folder: &Path) -> bool {

@@ -6,6 +6,7 @@ mod questions;
 
 use std::path::{Path, PathBuf};
 
+pub(crate) use find::looks_like_a_video;
 pub use questions::{Question, QuestionFiles, QuestionSet, VideoQuestions};
 
 use crate::picture::{ImageSource, find_images};
@@ -13,6 +14,10 @@ use crate::{Error, Result};
 
 /// The most frames that are sampled from one video.
 pub const MAX_FRAMES: usize = 256;
+/// The most frames that are sampled at an interval, which are not held at once.
+pub const MAX_MOMENTS: usize = 4096;
+/// Frames a second, for a folder of frames and for a stream that does not say.
+const ASSUMED_RATE: f64 = 25.0;
 
 /// A video whose frames have been counted, and not decoded.
 #[derive(Debug)]
@@ -86,11 +91,7 @@ impl Video {
     /// # Errors
     ///
     /// As [`sample`](Self::sample).
-    pub fn sample_each<T: Clone>(
-        &self,
-        counts: &[usize],
-        mut keep: impl FnMut(Frame) -> Result<T>,
-    ) -> Result<Vec<Vec<T>>> {
+    pub fn sample_each<T: Clone>(&self, counts: &[usize], keep: impl FnMut(Frame) -> Result<T>) -> Result<Vec<Vec<T>>> {
         if let Some(wanted) = counts.iter().find(|wanted| !(1..=MAX_FRAMES).contains(wanted)) {
             return Err(Error::Input(format!("{wanted} frames were asked for; ask for 1 to {MAX_FRAMES}")));
         }
@@ -98,15 +99,75 @@ impl Video {
         let mut distinct = samples.concat();
         distinct.sort_unstable();
         distinct.dedup();
-        let kept: Vec<T> = match &self.frames {
-            Frames::Files(files) => {
-                let frame = |index: usize| Frame { index, time: None, picture: files[index].clone().into() };
-                distinct.iter().map(|&index| keep(frame(index))).collect::<Result<_>>()?
-            }
-            Frames::Stream(stream) => stream.decode(&self.path, &distinct, &mut keep)?,
-        };
+        let kept = self.decode(&distinct, keep)?;
         let at = |index| kept[distinct.partition_point(|other| other < index)].clone();
         Ok(samples.iter().map(|sample| sample.iter().map(at).collect()).collect())
+    }
+
+    /// Hands `visit` the frame in the middle of each of the equal parts that are nearest to `interval` seconds long.
+    /// A video that would have over [`MAX_MOMENTS`] of them has longer ones.
+    ///
+    /// # Errors
+    ///
+    /// If a frame cannot be decoded, or `visit` fails.
+    pub fn sample_every<E: From<Error>>(
+        &self,
+        interval: f64,
+        visit: impl FnMut(Frame) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let parts = ((self.duration() / interval).round() as usize).clamp(1, MAX_MOMENTS);
+        let mut indices: Vec<_> =
+            (0..parts).map(|part| self.index_at((part as f64 + 0.5) * self.duration() / parts as f64)).collect();
+        indices.dedup();
+        self.decode(&indices, visit).map(drop)
+    }
+
+    /// The frame that is shown `moment` seconds after the start.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot be decoded.
+    pub fn frame_at(&self, moment: f64) -> Result<Frame> {
+        Ok(self.decode(&[self.index_at(moment)], Ok::<_, Error>)?.remove(0))
+    }
+
+    /// When a frame is shown, in seconds after the first.
+    pub fn moment_of(&self, index: usize) -> f64 {
+        let own = if let Frames::Stream(stream) = &self.frames { stream.moment_of(index) } else { None };
+        own.unwrap_or(index as f64 / self.rate())
+    }
+
+    /// In seconds. A folder of frames is taken to have 25 a second.
+    pub fn duration(&self) -> f64 {
+        self.moment_of(self.frame_count() - 1) + self.rate().recip()
+    }
+
+    fn rate(&self) -> f64 {
+        if let Frames::Stream(stream) = &self.frames { stream.rate() } else { None }.unwrap_or(ASSUMED_RATE)
+    }
+
+    fn index_at(&self, moment: f64) -> usize {
+        let (mut shown, mut later) = (0, self.frame_count());
+        while later - shown > 1 {
+            let middle = shown.midpoint(later);
+            *if self.moment_of(middle) <= moment { &mut shown } else { &mut later } = middle;
+        }
+        shown
+    }
+
+    /// `indices` must rise.
+    fn decode<T, E: From<Error>>(
+        &self,
+        indices: &[usize],
+        mut keep: impl FnMut(Frame) -> Result<T, E>,
+    ) -> Result<Vec<T>, E> {
+        match &self.frames {
+            Frames::Files(files) => indices
+                .iter()
+                .map(|&index| keep(Frame { index, time: None, picture: files[index].clone().into() }))
+                .collect(),
+            Frames::Stream(stream) => stream.decode(&self.path, indices, &mut keep),
+        }
     }
 }
 

@@ -120,7 +120,8 @@ impl QuestionSet {
             let name =
                 text_of(video_name.or(video_id)).ok_or_else(|| lacks("has no `video_id` or `video_name`; add one"))?;
             let apart = text_of(answered.question_id.clone()).and_then(|id| answers.get_mut(&id)?.pop_front());
-            let Answered { answer, kind, .. } = apart.unwrap_or(answered);
+            let own = Some(answered).filter(|_| files.answers.is_none());
+            let (answer, kind) = apart.or(own).map_or((None, None), |answered| (answered.answer, answered.kind));
             let answer = text_of(answer)
                 .ok_or_else(|| lacks("has no answer; give the file of answers that has its `question_id`"))?;
             let first_word =
@@ -145,9 +146,12 @@ impl QuestionSet {
         }
     }
 
-    /// At most `count` of its videos, spread evenly over them all.
+    /// At most `count` of its videos, spread evenly over those that exist.
     #[must_use]
-    pub fn thinned_to(self, count: usize) -> Self {
+    pub fn thinned_to(mut self, count: usize) -> Self {
+        if count < self.videos.len() {
+            self.videos.retain(|item| item.video.exists());
+        }
         let (total, count) = (self.videos.len(), count.min(self.videos.len()));
         Self { videos: (0..count).map(|at| self.videos[at * total / count].clone()).collect(), ..self }
     }
@@ -166,7 +170,9 @@ fn read_answers(path: Option<&Path>) -> Result<HashMap<String, VecDeque<Answered
 fn text_of(value: Option<Value>) -> Option<String> {
     match value? {
         Value::String(text) => Some(text.trim().to_owned()).filter(|text| !text.is_empty()),
-        Value::Number(number) => Some(number.to_string()),
+        // pandas writes a whole number with a point if its column has a gap.
+        Value::Number(number) => Some(number.to_string().trim_end_matches(".0").into()),
+        Value::Bool(is_so) => Some(if is_so { "yes" } else { "no" }.into()),
         _ => None,
     }
 }
@@ -202,8 +208,11 @@ struct Catalogue<'a> {
 impl<'a> Catalogue<'a> {
     fn new(root: &'a Path, names: Option<&Path>) -> Result<Self> {
         let mut catalogue = Self { root, videos: HashMap::new(), names: HashMap::new() };
-        for video in find_videos(root)? {
-            for name in [video.file_stem(), video.file_name()].into_iter().flatten() {
+        let mut videos = find_videos(root)?;
+        // A folder beside a file of its name holds pictures from it.
+        videos.sort_by_cached_key(|video| video.is_dir());
+        for video in videos {
+            for name in [video.file_stem().filter(|_| !video.is_dir()), video.file_name()].into_iter().flatten() {
                 catalogue.videos.entry(name.to_string_lossy().into()).or_default().push(video.clone());
             }
         }

@@ -53,6 +53,10 @@ impl Snapshot {
         Ok(snapshot)
     }
 
+    pub fn commit(&self) -> &str {
+        &self.commit
+    }
+
     pub fn folder(&self) -> PathBuf {
         self.cache.snapshot(&self.commit)
     }

@@ -2,6 +2,7 @@ use std::collections::BTreeSet;
 
 use burn::module::{Module, ModuleVisitor, Param};
 use burn::tensor::Tensor;
+use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::checkpoint::damaged;
@@ -22,11 +23,16 @@ pub(crate) fn fingerprint(module: &impl Module, bindings: &Bindings, checkpoint:
 
     let mut names = Names(bindings, BTreeSet::new());
     module.visit(&mut names);
-    let mut sum = 0u128;
-    for stored in names.1.into_iter().map(|name| &checkpoint.tensors[name]) {
+    fingerprint_of(names.1, checkpoint)
+}
+
+/// The same for the tensors of these names.
+pub(crate) fn fingerprint_of(names: BTreeSet<&str>, checkpoint: &Checkpoint) -> Result<String> {
+    let hash = |name: &str| {
+        let stored = &checkpoint.tensors[name];
         let bytes = stored.bytes().map_err(|cause| damaged(&stored.path, cause))?;
-        let values = stored.float.expect("it loaded as floats").decode(bytes, &stored.shape);
-        sum = sum.wrapping_add(xxh3_128(values.as_bytes()));
-    }
-    Ok(format!("{sum:032x}"))
+        Ok(stored.float.map_or(0, |float| xxh3_128(float.decode(bytes, &stored.shape).as_bytes())))
+    };
+    let hashes = names.into_par_iter().map(hash).collect::<Result<Vec<_>>>()?;
+    Ok(format!("{:032x}", hashes.into_iter().fold(0, u128::wrapping_add)))
 }

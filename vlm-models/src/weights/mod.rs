@@ -8,7 +8,7 @@ mod save;
 mod stored;
 
 pub(crate) use checkpoint::Checkpoint;
-pub(crate) use fingerprint::fingerprint;
+pub(crate) use fingerprint::{fingerprint, fingerprint_of};
 pub(crate) use key_map::KeyMap;
 pub(crate) use load::{Bindings, load};
 pub(crate) use save::save;

@@ -3,6 +3,7 @@
 mod answers;
 mod encoder;
 mod graph;
+mod search;
 mod timing;
 mod towers;
 
@@ -31,6 +32,11 @@ pub enum Case {
     },
     /// A multimodal model's first token, after one untiled picture and 17 words.
     FirstToken,
+    /// Exact searches of a temporary index of random vectors of width 768, for the top 10. It reads no model.
+    Search {
+        /// The index's size.
+        items: usize,
+    },
     /// GraphAdapter's training, on 1,000 classes of 16 random vectors of width 768. Its items are steps, and it reads no model.
     Graph,
 }
@@ -86,6 +92,7 @@ impl Bench {
             (Case::Encoder, Weights::Random(_)) => {
                 return Err(Error::Argument("the encoder case has no random weights; load this model's own".into()));
             }
+            (Case::Search { items }, _) => (search::load(items)?, Precision::F32),
             (Case::Graph, _) => (graph::load(&engine)?, Precision::F32),
         };
         Ok(Self { workload, precision: precision.resolve(&engine.device), engine })

@@ -1,6 +1,8 @@
 mod file;
+mod spans;
 
 use burn::tensor::activation;
+pub use spans::Span;
 use vlm_adapters::Adapter;
 
 use crate::embedding::matrix;

@@ -9,6 +9,7 @@ mod devices;
 mod few_shot;
 mod files;
 mod front_door;
+mod index;
 mod metrics;
 mod parity;
 mod pictures;

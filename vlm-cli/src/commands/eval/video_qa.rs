@@ -5,7 +5,7 @@ use clap::Args;
 use clap::builder::RangedU64ValueParser;
 use vlm::adapters::Aggregation;
 use vlm::assistant::Generation;
-use vlm::data::files::{check_writable, write_atomically};
+use vlm::data::JsonLinesWriter;
 use vlm::eval::video_qa::{
     ACTIVITY_QUESTION, Judge, ProgramJudge, QuestionFiles, QuestionSet, Report, Scoring, VideoQa,
 };
@@ -58,7 +58,7 @@ pub struct Comparison {
     /// Use only this many videos, spread evenly over them all
     #[arg(long, value_name = "N", value_parser = positive())]
     limit: Option<usize>,
-    /// Write every answer to this file, as JSON Lines
+    /// Write every answer to this file, as JSON Lines; FILE.partial has them meanwhile
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     #[command(flatten)]
@@ -72,7 +72,7 @@ fn positive() -> RangedU64ValueParser<usize> {
 impl Comparison {
     pub fn run(&self, out: &mut impl Write) -> anyhow::Result<()> {
         let (set, judge) = (self.question_set()?, self.judge.as_ref().map(ProgramJudge::new).transpose()?);
-        self.out.as_deref().map(check_writable).transpose()?;
+        let mut log = self.out.as_deref().map(JsonLinesWriter::create).transpose()?;
         let settings = VideoQa {
             frames: self.frames.clone(),
             aggregations: self.aggregate.clone(),
@@ -82,21 +82,23 @@ impl Comparison {
             judge: judge.as_ref().map(|judge| judge as &dyn Judge),
         };
         let assistant = self.common.load_assistant()?;
-        let (mut tally, mut answers) = (Tally::new(Some(set.videos.len())), Vec::new());
+        let (mut tally, mut written) = (Tally::new(Some(set.videos.len())), Ok(()));
         let report = settings.run(&assistant, &set, |outcome| {
-            if let Ok(Some(responses)) = tally.record(outcome.map_err(Into::into)) {
-                answers.extend(responses.iter().filter(|_| self.out.is_some()).cloned());
+            if let (Ok(Some(responses)), Some(log), Ok(())) =
+                (tally.record(outcome.map_err(Into::into)), &mut log, &written)
+            {
+                written = log.append(responses);
             }
-        });
-        // What was answered before a failure is kept, unless that would replace an earlier run's file.
-        if let Some(path) = self.out.as_ref().filter(|path| report.is_ok() || !answers.is_empty() && !path.exists()) {
-            write_atomically(path, |file| {
-                answers.iter().try_for_each(|answer| writeln!(file, "{}", serde_json::to_string(answer)?))
-            })?;
-        }
-        let report = report?;
+        })?;
         tally.finish("no video was read")?;
-        Ok(if self.common.json { writeln!(out, "{}", serde_json::to_string(&report)?) } else { print(&report, out) }?)
+        if report.unanswerable > 0 {
+            tally.warn(format_args!(
+                "the right answer is not among the choices for {} of the questions",
+                report.unanswerable
+            ));
+        }
+        if self.common.json { writeln!(out, "{}", serde_json::to_string(&report)?) } else { print(&report, out) }?;
+        Ok(written.and_then(|()| log.map_or(Ok(()), JsonLinesWriter::finish))?)
     }
 
     fn question_set(&self) -> vlm::data::Result<QuestionSet> {

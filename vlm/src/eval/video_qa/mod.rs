@@ -15,7 +15,7 @@ mod judge;
 mod matching;
 mod report;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 pub use judge::{Judge, ProgramJudge, Verdict};
 pub use matching::normalise;
@@ -81,6 +81,7 @@ impl VideoQa<'_> {
         let default = if report.scoring == Scoring::Match { TERSE } else { "{}" };
         let prompt = self.prompt.as_deref().unwrap_or(default);
         let mut run = Run { settings: self, assistant, choices: &set.choices, prompt, priors: HashMap::new() };
+        let choices: HashSet<String> = set.choices.iter().map(|choice| normalise(choice)).collect();
         for item in &set.videos {
             let clips = Video::open(&item.video)
                 .map_err(Into::into)
@@ -88,6 +89,9 @@ impl VideoQa<'_> {
             match clips {
                 Ok(clips) => {
                     let responses = run.ask(item, &clips)?;
+                    let is_offered = |answer: &str| choices.is_empty() || choices.contains(&normalise(answer));
+                    report.unanswerable +=
+                        item.questions.iter().filter(|question| !is_offered(&question.answer)).count();
                     report.add(item, &responses);
                     on_video(Ok(&responses));
                 }
@@ -99,9 +103,10 @@ impl VideoQa<'_> {
             }
         }
         if report.questions == 0 {
-            return Err(
-                vlm_data::Error::Input("no video with a question could be read; give some that can".into()).into()
-            );
+            return Err(vlm_data::Error::Input(
+                "no video with a question could be read; mend what was said of each".into(),
+            )
+            .into());
         }
         Ok(report.finish())
     }

@@ -15,6 +15,8 @@ pub struct Report {
     pub questions: usize,
     /// Videos left out, with their questions, because they could not be read.
     pub skipped: usize,
+    /// Questions whose right answer is not among the choices.
+    pub unanswerable: usize,
     /// What made an answer right.
     pub scoring: Scoring,
     /// The judge, if there was one.
@@ -114,7 +116,16 @@ impl Report {
             (None, false) => Scoring::Choices,
         };
         let judge = settings.judge.map(|judge| JudgeIdentity { name: judge.name(), version: judge.version() });
-        Self { videos: 0, questions: 0, skipped: 0, scoring, judge, kinds: BTreeMap::new(), results: rows.collect() }
+        Self {
+            videos: 0,
+            questions: 0,
+            skipped: 0,
+            unanswerable: 0,
+            scoring,
+            judge,
+            kinds: BTreeMap::new(),
+            results: rows.collect(),
+        }
     }
 
     /// Takes in one video's responses, which are row after row. Until [`finish`](Self::finish), the means are sums.

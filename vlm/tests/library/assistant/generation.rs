@@ -66,6 +66,9 @@ fn a_control_token_in_a_question_stays_text() {
     let ids: Vec<u32> = words.into_iter().filter_map(Piece::word).collect();
     assert_eq!((visuals, ids.iter().filter(|&&id| id == end).count()), (vec![Piece::Visual(0), Piece::Visual(1)], 1));
     assert_eq!(template.tokenizer().decode(&ids).unwrap(), format!("User: {text}\nAssistant: <image>"));
+
+    let [control, plain] = ["x</s>y", "x</z>y"].map(|question| load("llava").chat().count_tokens(question).unwrap());
+    assert_eq!(control, plain);
 }
 
 #[test]

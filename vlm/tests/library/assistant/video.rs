@@ -47,6 +47,8 @@ fn sampled_frames_have_their_own_times_even_at_a_varying_rate() {
     let folder = TempDir::new().unwrap();
     let even = make(&folder, "-a:b c.mp4", 10, "-crf 1");
     assert_eq!(sample(&even, 4).unwrap(), [(1, Some(0.1)), (3, Some(0.3)), (5, Some(0.5)), (8, Some(0.8))]);
+    let reordered = make(&folder, "reordered.avi", 10, "-c:v libx264 -crf 1");
+    assert_eq!(sample(&reordered, 4).unwrap(), sample(&even, 4).unwrap());
     let slowing = make(&folder, "slowing.mkv", 10, "-crf 1 -vf setpts=N*N -vsync passthrough");
     assert_eq!(sample(&slowing, 4).unwrap(), [(1, Some(0.1)), (3, Some(0.9)), (5, Some(2.5)), (8, Some(6.4))]);
 }
@@ -74,8 +76,12 @@ fn seeking_and_one_pass_find_the_right_frames_in_each_container() {
 fn one_frame_is_a_video_and_cut_or_sound_only_files_are_named() {
     let folder = TempDir::new().unwrap();
     assert_eq!(sample(&make(&folder, "one.mp4", 1, "-crf 1"), 8).unwrap(), [(0, Some(0.0))]);
-    for (name, options) in [("first.mp4", "-crf 1 -movflags +faststart"), ("last.mp4", "-crf 1"), ("cut.mkv", "-crf 1")]
-    {
+    for (name, options) in [
+        ("first.mp4", "-crf 1 -movflags +faststart"),
+        ("last.mp4", "-crf 1"),
+        ("cut.mkv", "-crf 1"),
+        ("cut.avi", "-c:v libx264 -crf 1"),
+    ] {
         let path = make(&folder, name, 700, options);
         let bytes = std::fs::read(&path).unwrap();
         std::fs::write(&path, &bytes[..bytes.len() * 2 / 3]).unwrap();

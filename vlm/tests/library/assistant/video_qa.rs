@@ -74,9 +74,11 @@ fn msvd_and_msrvtt_questions_find_their_videos_by_number() {
 fn activitynet_answers_join_their_questions_by_id() {
     let asked = |id| json!({"video_name": "1QIUV7WYKXg", "question": "is it", "question_id": id});
     let answers =
-        json!([{"answer": 2, "type": 7, "question_id": "b"}, {"answer": "no", "type": 3, "question_id": "a"}]);
-    let folder =
-        folder_with(&["v_1QIUV7WYKXg.mkv"], &[("q.json", json!([asked("a"), asked("b")])), ("a.json", answers)]);
+        json!([{"answer": 2.0, "type": 7.0, "question_id": "b"}, {"answer": false, "type": 3, "question_id": "a"}]);
+    let folder = folder_with(
+        &["v_1QIUV7WYKXg.mkv", "v_1QIUV7WYKXg/thumb.png", "1QIUV7WYKXg.old/1.png"],
+        &[("q.json", json!([asked("a"), asked("b")])), ("a.json", answers)],
+    );
     assert_eq!(
         read(&folder, Some("a.json"), None).unwrap(),
         ["v_1QIUV7WYKXg.mkv: is it, no, yes/no", "v_1QIUV7WYKXg.mkv: is it, 2, number"]
