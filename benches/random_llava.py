@@ -22,7 +22,9 @@ TENSORS_PER_SHARD = 40
 def main() -> None:
     folder = Path(sys.argv[1])
     placeholder = tf.LlavaConfig.from_pretrained(TINY).image_token_id
-    config = tf.LlavaConfig(text_config={"vocab_size": 32064, "max_position_embeddings": 4096}, image_token_id=placeholder)
+    config = tf.LlavaConfig(
+        text_config={"vocab_size": 32064, "max_position_embeddings": 4096}, image_token_id=placeholder
+    )
     config.save_pretrained(folder)
     tf.CLIPImageProcessor(size={"shortest_edge": 336}, crop_size=336).save_pretrained(folder)
     for name in ["tokenizer.json", "tokenizer_config.json"]:
@@ -30,7 +32,7 @@ def main() -> None:
 
     with torch.device("meta"):
         shapes = [(name, it.shape) for name, it in tf.LlavaForConditionalGeneration(config).state_dict().items()]
-    places = {}
+    places: dict[str, str] = {}
     for start in range(0, len(shapes), TENSORS_PER_SHARD):
         shard, file = shapes[start : start + TENSORS_PER_SHARD], f"model-{start}.safetensors"
         tensors = {name: torch.empty(shape, dtype=torch.bfloat16).uniform_(-0.02, 0.02) for name, shape in shard}

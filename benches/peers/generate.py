@@ -12,6 +12,7 @@ from functools import partial
 
 import transformers as tf
 from PIL import Image
+
 from timing import DTYPES, median_seconds
 
 TOKENS = 64

@@ -8,6 +8,7 @@ import json
 
 import faiss
 import numpy as np
+
 from timing import median_seconds
 
 WIDTH = 768

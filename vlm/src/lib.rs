@@ -79,3 +79,7 @@ struct DevicesGuide;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/asking.md")]
 struct AskingGuide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/search.md")]
+struct SearchGuide;

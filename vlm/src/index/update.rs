@@ -112,13 +112,15 @@ impl Index {
     }
 }
 
+type Embedded = (Vec<Part>, Origin);
+
 struct Update<'a, R> {
     index: &'a Index,
     survey: &'a Survey,
     report: R,
     summary: Summary,
     /// What is not yet committed: each file's new entry, or nothing for one that can no longer be decoded.
-    waiting: Vec<(Id, Option<(Vec<Part>, Origin)>)>,
+    waiting: Vec<(Id, Option<Embedded>)>,
     committed: Instant,
 }
 
