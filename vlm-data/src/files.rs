@@ -71,6 +71,23 @@ pub fn check_writable(path: &Path) -> Result<()> {
     tempfile::tempfile_in(folder_of(path)).map(drop).map_err(Error::writing(path))
 }
 
+/// As [`check_writable`], for a file of a kind that has one of `extensions`. A slip of the hand then cannot replace one of another kind.
+///
+/// # Errors
+///
+/// Also if `path` exists, and has none of them.
+pub fn check_replaceable(path: &Path, extensions: &[&str]) -> Result<()> {
+    check_writable(path)?;
+    if path.exists() && !path.extension().is_some_and(|own| extensions.iter().any(|it| own.eq_ignore_ascii_case(it))) {
+        let kind = extensions.first().unwrap_or(&"");
+        return Err(Error::content(
+            path,
+            format!("exists and its name does not end in .{kind}, so it is kept; choose another name"),
+        ));
+    }
+    Ok(())
+}
+
 /// Writes a file whole or not at all.
 ///
 /// # Errors

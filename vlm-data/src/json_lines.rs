@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use crate::files::check_writable;
+use crate::files::check_replaceable;
 use crate::{Error, Result};
 
 /// Writes a long run's results as JSON Lines. They go to `NAME.partial` as they come, where an interruption leaves them.
@@ -22,10 +22,7 @@ impl JsonLinesWriter {
     ///
     /// If it cannot, or it exists and does not end in `.jsonl`: it might be one of the inputs.
     pub fn create(path: &Path) -> Result<Self> {
-        check_writable(path)?;
-        if path.exists() && path.extension().is_none_or(|extension| extension != "jsonl") {
-            return Err(Error::content(path, "exists and is not a .jsonl file, so it is kept; choose another name"));
-        }
+        check_replaceable(path, &["jsonl"])?;
         Ok(Self { path: path.into(), partial: path.with_added_extension("partial"), file: None })
     }
 

@@ -45,7 +45,7 @@ impl Error {
                     "free some space, or check the disk, and try again; what was committed is kept"
                 }
                 Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly | ErrorCode::PermissionDenied) => {
-                    "check its permissions"
+                    "check its permissions; on a read-only disk it needs its -wal and -shm files"
                 }
                 Some(ErrorCode::TooBig) => "store less metadata",
                 _ => "it is damaged, so restore it from a copy, or delete it and index again",

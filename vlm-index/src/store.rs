@@ -31,8 +31,13 @@ pub struct Store {
 
 /// Keeps other holders out until it is dropped, or its process ends.
 #[derive(Debug)]
-pub struct WriterLock {
-    _file: File,
+pub struct WriterLock(File);
+
+/// Closing would not do: a program that another thread is just starting holds the file too.
+impl Drop for WriterLock {
+    fn drop(&mut self) {
+        self.0.unlock().ok();
+    }
 }
 
 impl Store {
@@ -43,11 +48,8 @@ impl Store {
     /// If there is none in `folder`, or it is damaged or of a later format.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
         let store = Self::at(folder.as_ref())?;
-        if store.folder.join(DATABASE).is_file() && store.is_made()? {
-            Ok(store)
-        } else {
-            Err(Error::Absent(folder.as_ref().into()))
-        }
+        let is_absent = store.folder.is_file() || store.folder.join(DATABASE).try_exists().is_ok_and(|exists| !exists);
+        if !is_absent && store.is_made()? { Ok(store) } else { Err(Error::Absent(folder.as_ref().into())) }
     }
 
     /// Opens an index, or makes one if `folder` is absent or empty.
@@ -105,7 +107,7 @@ impl Store {
     pub fn lock(&self) -> Result<WriterLock> {
         let file = File::create(self.folder.join(LOCK)).map_err(Error::of_system(&self.folder))?;
         match file.try_lock() {
-            Ok(()) => Ok(WriterLock { _file: file }),
+            Ok(()) => Ok(WriterLock(file)),
             Err(TryLockError::WouldBlock) => Err(Error::Busy(self.folder.clone())),
             Err(TryLockError::Error(cause)) => Err(Error::of_system(&self.folder)(cause)),
         }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use vlm::data::{Media, find_media};
 use vlm::{Classifier, Prediction, Span, Towers};
 
-use super::{no_pictures, path_text, require_media};
+use super::{no_pictures, one_line, path_text, require_media};
 use crate::common::Common;
 use crate::progress::Tally;
 
@@ -68,7 +68,7 @@ impl Classify {
             }
             let span =
                 row.start_s.zip(row.end_s).map(|(start, end)| format!("\t{start:.1}\t{end:.1}")).unwrap_or_default();
-            tally.aside(|| writeln!(out, "{}\t{}\t{:.3}{span}", row.path, row.label, row.score))
+            tally.aside(|| writeln!(out, "{}\t{}\t{:.3}{span}", one_line(&row.path), row.label, row.score))
         };
         let (mut videos, model) = (Vec::new(), classifier.model());
         let pictures = find_media(&self.paths).filter_map(|found| match found {

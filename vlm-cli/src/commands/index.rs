@@ -61,7 +61,10 @@ impl Index {
             _ => drop(tally.record(Ok(()))),
         })?;
         drop(tally);
-        anyhow::ensure!(summary.removed > 0 || index.store().count()? > 0, super::no_pictures(&self.folders));
+        anyhow::ensure!(
+            self.folders.is_empty() || summary.removed > 0 || index.store().count()? > 0,
+            super::no_pictures(&self.folders)
+        );
         Ok(summary)
     }
 }

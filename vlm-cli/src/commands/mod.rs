@@ -24,6 +24,11 @@ fn path_text(path: &Path) -> String {
     vlm::index::Id::from(path).to_string()
 }
 
+/// With control characters spelled out, so that a name breaks no row and drives no terminal.
+fn one_line(text: &str) -> String {
+    text.chars().map(|it| if it.is_control() { it.escape_default().to_string() } else { it.into() }).collect()
+}
+
 /// The items of a list that was split at commas, without the space around them or the empty ones.
 fn trimmed(items: &[String]) -> Vec<&str> {
     items.iter().map(|item| item.trim()).filter(|item| !item.is_empty()).collect()

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use clap::Args;
 use clap::builder::RangedU64ValueParser;
 use serde_json::json;
-use vlm::data::files::check_writable;
+use vlm::data::files::numbered_lines;
 use vlm::index::{self, Hit, Page};
 
-use super::path_text;
+use super::{one_line, path_text};
 use crate::common::Common;
 
 /// Search an index by a text or by a picture
@@ -36,7 +36,10 @@ impl Search {
     pub fn run(&self, out: &mut impl Write) -> anyhow::Result<()> {
         let (index, top) =
             (self.common.name_model(self.common.options().open_index(&self.index)?), index::Search::top(self.top));
-        self.html.as_deref().map(check_writable).transpose()?;
+        self.html.as_deref().map(Page::check_destination).transpose()?;
+        if index.store().count()? == 0 {
+            writeln!(io::stderr(), "{} is empty so far", self.index.display()).ok();
+        }
         let page = &mut Page::default();
         match (&self.query, &self.image) {
             (Some(query), _) => return self.show(query, &index.search(query, top)?, page, out),
@@ -44,16 +47,14 @@ impl Search {
             _ => {}
         }
 
-        index.text_model()?;
-        index.store().warm_up()?;
+        index.warm_up()?;
         if io::stdin().is_terminal() {
             writeln!(io::stderr(), "Type a query on each line, and Ctrl-D to end.").ok();
         }
         for (number, line) in (1..).zip(io::stdin().lock().lines()) {
             let line =
                 line.map_err(|cause| anyhow::anyhow!("cannot read line {number} of stdin ({cause}); give UTF-8 text"))?;
-            let query = line.trim_start_matches('\u{feff}').trim();
-            if !query.is_empty() {
+            for query in numbered_lines(line.trim_start_matches('\u{feff}')).map(|(_, query)| query.trim()) {
                 self.show(query, &index.search(query, top)?, page, out)?;
                 (!self.common.json).then(|| writeln!(out)).transpose()?;
             }
@@ -79,7 +80,12 @@ impl Search {
             return Ok(writeln!(out, "{}", json!({"query": query, "hits": hits.iter().map(row).collect::<Vec<_>>()}))?);
         }
         for Hit { item, score, time, .. } in hits {
-            writeln!(out, "{score:.3}\t{}{}", item.id, time.map(|time| format!("\t{time:.1} s")).unwrap_or_default())?;
+            writeln!(
+                out,
+                "{score:.3}\t{}{}",
+                one_line(&item.id.to_string()),
+                time.map(|time| format!("\t{time:.1} s")).unwrap_or_default()
+            )?;
         }
         Ok(())
     }

@@ -41,7 +41,7 @@ fn results_equal_a_ranking_of_embeds_vectors() {
         counts,
         json!({"added": 30, "updated": 0, "renamed": 0, "removed": 0, "unchanged": 0, "skipped": 0, "embedded": 30})
     );
-    fs::write(folder.path().join("queries"), "cat\n\na dog\n").unwrap();
+    fs::write(folder.path().join("queries"), "\u{feff}cat\r\ra dog\r\n").unwrap();
     let [pictures, queries] = ["--images photos", "--texts queries"].map(|input| {
         run(vlm(folder.path(), &format!("embed {input} --out x.npy --precision f32 --model")).arg(fixture("clip")))
             .expect(0, &[]);
@@ -83,6 +83,8 @@ fn mistakes_are_named_and_leave_nothing_behind() {
     run(&mut update(&folder, "photos")).expect(1, &["is kept"]);
     assert_eq!(folder.path().read_dir().unwrap().count(), 1);
     run(&mut update(&folder, "index")).expect(0, &[]);
+    run(&mut search(&folder, "cat --index index --html photos/0.png")).expect(1, &["0.png", "is kept"]);
+    run(&mut vlm(folder.path(), "index typo --forget --index index")).expect(1, &["nothing in the index"]);
     run(search(&folder, "cat --index index --model").arg(fixture("siglip"))).expect(1, &["other weights"]);
     assert_eq!(run(&mut vlm(folder.path(), "index photos --forget --index index --json")).json()["removed"], 1);
 }

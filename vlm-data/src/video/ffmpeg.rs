@@ -1,6 +1,6 @@
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -73,8 +73,11 @@ impl Stream {
         if ["partial file", "ended prematurely"].iter().any(|sign| log.contains(sign)) || is_cut_avi(path) {
             return Err(cut_short(path));
         }
-        let count = times.len();
-        let mut times = times.into_iter().map(|both| both[usize::from(!can_seek)]).collect::<Option<Vec<_>>>();
+        // Recordings that were joined end to end start their clocks again.
+        let (count, is_one_clock) =
+            (times.len(), times.iter().filter_map(|[_, decoded]| *decoded).is_sorted_by(|a, b| *a < b + 1.0));
+        let times = times.into_iter().map(|both| both[usize::from(!can_seek)]).collect::<Option<Vec<_>>>();
+        let mut times = times.filter(|_| is_one_clock);
         times.iter_mut().for_each(|times| times.sort_by(f64::total_cmp));
         Ok(Self { count, times, can_seek, rate })
     }
@@ -215,14 +218,17 @@ fn run<E: From<Error>>(
     let failed = |cause: io::Error| {
         Error::content(path, format!("needs the program {name}, which cannot be run ({cause}); install ffmpeg"))
     };
-    // A file, where a second pipe would fill while the first is read.
-    let mut log = tempfile::tempfile().map_err(Error::writing(&std::env::temp_dir()))?;
-    let stderr = log.try_clone().map_err(failed)?;
-    let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(stderr).spawn().map_err(failed)?;
-    let outcome = read(&mut BufReader::new(child.stdout.take().expect("it is piped")));
-    let (status, mut bytes) = (child.wait().map_err(failed)?, Vec::new());
+    let mut child =
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(failed)?;
+    let ((stdout, mut stderr), mut bytes) =
+        (child.stdout.take().zip(child.stderr.take()).expect("they are piped"), Vec::new());
+    let outcome = std::thread::scope(|scope| {
+        // The second pipe would otherwise fill while the first is read.
+        scope.spawn(|| stderr.read_to_end(&mut bytes));
+        read(&mut BufReader::new(stdout))
+    });
+    let status = child.wait().map_err(failed)?;
     outcome?;
-    log.rewind().and_then(|()| log.read_to_end(&mut bytes)).map_err(failed)?;
     let log = String::from_utf8_lossy(&bytes).into_owned();
     if status.success() {
         return Ok(log);

@@ -58,6 +58,7 @@ impl Video {
             alphanumeric_sort::sort_path_slice(&mut files);
             Frames::Files(files)
         } else if kind.is_file() {
+            std::fs::File::open(path).map_err(Error::reading(path))?;
             Frames::Stream(ffmpeg::Stream::probe(path)?)
         } else {
             return Err(Error::content(path, "is not a regular file; give a video that is saved on disk"));

@@ -26,7 +26,7 @@ use serde_json::Value;
 pub use update::{Event, Summary};
 pub use vlm_index::{Entry, Hit, Id, Item, Part, Search, Store};
 
-use crate::{DEFAULT_INTERVAL, Embedder, ImageSource, LoadOptions, Result, Towers};
+use crate::{DEFAULT_INTERVAL, Embedder, Embedding, ImageSource, LoadOptions, Result, Towers};
 
 /// Vectors on disk, with the model that they come from. Each of its towers is loaded when it is first needed.
 ///
@@ -126,8 +126,7 @@ impl Index {
         if text.trim().is_empty() {
             return Err(crate::Error::Argument("the query is blank; say what to look for".into()));
         }
-        let model = self.beside_warming_up(Towers::Text)?;
-        self.search_on(&model, &model.embed_text(text)?, search)
+        self.search_by(Towers::Text, |model| model.embed_text(text), search)
     }
 
     /// The items that look most like a picture.
@@ -136,8 +135,7 @@ impl Index {
     ///
     /// If the picture cannot be read, and as [`image_model`](Self::image_model) and [`Store::search`].
     pub fn search_image<'a>(&self, picture: impl Into<ImageSource<'a>>, search: Search) -> Result<Vec<Hit>> {
-        let model = self.beside_warming_up(Towers::Image)?;
-        self.search_on(&model, &model.embed_image(picture)?, search)
+        self.search_by(Towers::Image, |model| model.embed_image(picture), search)
     }
 
     /// Adds an item of one or more pictures under an id of your own, in place of any that has it.
@@ -188,17 +186,36 @@ impl Index {
         Ok(self.store.write(|transaction| transaction.delete(&id.into()))?)
     }
 
-    /// A first search reads the vectors while the tower loads.
-    fn beside_warming_up(&self, towers: Towers) -> Result<Embedder> {
-        std::thread::scope(|scope| {
-            if !self.models.is_loaded(towers) {
-                scope.spawn(|| self.store.warm_up().ok());
-            }
-            self.models.get(towers, &self.store)
-        })
+    /// Loads the tower for texts and reads the vectors now, so that the first search by a text need not.
+    ///
+    /// # Errors
+    ///
+    /// As [`text_model`](Self::text_model).
+    pub fn warm_up(&self) -> Result<()> {
+        self.ready(Towers::Text).map(drop)
     }
 
-    fn search_on(&self, model: &Embedder, query: &[f32], search: Search) -> Result<Vec<Hit>> {
-        Ok(model.engine.workers.run(|| self.store.search(query, search))?)
+    /// `None` until the first vectors have been committed, and with them their model.
+    fn ready(&self, towers: Towers) -> Result<Option<Embedder>> {
+        let load = || {
+            std::thread::scope(|scope| {
+                if !self.models.is_loaded(towers) {
+                    scope.spawn(|| self.store.warm_up().ok());
+                }
+                self.models.get(towers, &self.store)
+            })
+        };
+        self.store.model()?.map(|_| load()).transpose()
+    }
+
+    fn search_by(
+        &self,
+        towers: Towers,
+        embed: impl FnOnce(&Embedder) -> Result<Embedding>,
+        search: Search,
+    ) -> Result<Vec<Hit>> {
+        let Some(model) = self.ready(towers)? else { return Ok(Vec::new()) };
+        let query = embed(&model)?;
+        Ok(model.engine.workers.run(|| self.store.search(&query, search))?)
     }
 }

@@ -121,7 +121,7 @@ fn refusal(store: &Store, recorded: &Record, model: &Embedder, difference: &str)
     fault(
         store,
         format!(
-            "was built with {due}, and the model in use, {given}, has other {difference}; use that model, or make a new index"
+            "was built with {due}, and the model in use, {given}, has other {difference}; use the model as it was then, or make a new index"
         ),
     )
 }

@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use image::codecs::jpeg::JpegEncoder;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use rayon::prelude::*;
-use vlm_data::files::write_atomically;
+use vlm_data::files::{check_replaceable, write_atomically};
 use vlm_data::video::Video;
 
 use super::Hit;
@@ -32,12 +32,22 @@ impl Page {
         });
     }
 
+    /// Checks that a page can be saved as `path`.
+    ///
+    /// # Errors
+    ///
+    /// If its folder is not writable, or it exists and its name does not end in `.html`.
+    pub fn check_destination(path: impl AsRef<Path>) -> Result<()> {
+        Ok(check_replaceable(path.as_ref(), &["html", "htm"])?)
+    }
+
     /// Writes it whole or not at all.
     ///
     /// # Errors
     ///
-    /// If the file cannot be written.
+    /// As [`check_destination`](Self::check_destination), and if a write fails.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        Self::check_destination(&path)?;
         let page = html! {
             (DOCTYPE)
             html lang="en" {

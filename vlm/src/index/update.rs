@@ -1,3 +1,4 @@
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -8,7 +9,7 @@ use vlm_data::video::Video;
 
 use super::origin::{self, Origin, to_json};
 use super::plan::Plan;
-use super::survey::{Found, Survey, whole_path};
+use super::survey::{Found, Survey, as_given, whole_path};
 use super::{Entry, Id, Index, Part};
 use crate::moments::check_interval;
 use crate::{Embedder, Error, ImageSource, Result};
@@ -96,13 +97,19 @@ impl Index {
     ///
     /// # Errors
     ///
-    /// If an update is running, or the disk fails.
+    /// If the index has nothing from there, an update is running, or the disk fails.
     pub fn forget(&self, folder: impl AsRef<Path>) -> Result<usize> {
-        let (_lock, folder) = (self.store.lock()?, whole_path(folder.as_ref()));
+        let (_lock, given) = (self.store.lock()?, as_given(folder.as_ref()));
+        // A link may now stand where the folder was.
+        let is_listed = self.store.folders()?.iter().any(|(listed, _)| listed.to_path() == given);
+        let folder = if is_listed { given } else { whole_path(&given) };
         let within = |listed: Vec<(Id, String)>| {
             listed.into_iter().map(|(id, _)| id).filter(|id| id.to_path().starts_with(&folder)).collect::<Vec<_>>()
         };
         let (files, folders) = (within(self.store.origins()?), within(self.store.folders()?));
+        if files.is_empty() && folders.is_empty() {
+            return Err(vlm_data::Error::content(&folder, "has nothing in the index; check the path").into());
+        }
         self.store.write(|transaction| {
             folders.iter().try_for_each(|folder| transaction.set_folder(folder, None))?;
             files.iter().try_for_each(|file| transaction.delete(file).map(drop))
@@ -186,7 +193,7 @@ impl<R: FnMut(Event)> Update<'_, R> {
             }
             Err(Error::Data(problem)) => {
                 // Its bytes have changed, so the old vectors are another picture's. A file that cannot be opened may not have.
-                if matches!(problem, vlm_data::Error::Content { .. }) && self.survey.stored.contains_key(path) {
+                if self.survey.stored.contains_key(path) && File::open(path).is_ok() {
                     self.waiting.push((path.into(), None));
                 }
                 self.skip(problem);

@@ -9,7 +9,7 @@ use std::path::Path;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use vlm_adapters::Method;
 use vlm_core::ops::unit_length;
-use vlm_data::files::{check_writable, write_atomically};
+use vlm_data::files::{check_replaceable, write_atomically};
 
 use super::{Evaluation, Study};
 use crate::Result;
@@ -55,15 +55,7 @@ impl<'a> Page<'a> {
     ///
     /// If its folder is not writable, or it exists and its name does not end in `.html`.
     pub fn check_destination(path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
-        check_writable(path)?;
-        let is_html =
-            path.extension().is_some_and(|own| ["html", "htm"].iter().any(|end| own.eq_ignore_ascii_case(end)));
-        if path.exists() && !is_html {
-            let problem = "exists and is not a page, so it is kept; choose a name that ends in .html";
-            return Err(vlm_data::Error::content(path, problem).into());
-        }
-        Ok(())
+        Ok(check_replaceable(path.as_ref(), &["html", "htm"])?)
     }
 
     /// Writes the page, with the details of the `featured` method, if anything could be measured.

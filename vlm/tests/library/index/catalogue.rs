@@ -56,6 +56,7 @@ fn an_index_finds_its_model_at_any_precision_and_refuses_another() {
     let (folder, copy) = (TempDir::new().unwrap(), copy_of("clip"));
     let late = exact().create_index(folder.path()).unwrap().with_model(fixture("siglip"));
     late.image_model().unwrap();
+    assert_eq!(exact().open_index(folder.path()).unwrap().search("a cat", Search::top(1)).unwrap(), []);
     create(folder.path()).with_model(copy.path()).upsert("a", [drawn(0)], json!(null)).unwrap();
     let open = || exact().precision(vlm::Precision::Bf16).open_index(folder.path()).unwrap();
     let index = open();

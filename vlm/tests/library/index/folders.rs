@@ -98,6 +98,7 @@ fn renames_swaps_and_copies_embed_nothing() {
     if cfg!(unix) {
         album.rename("b", "c");
         assert_eq!(album.update(&["c"]), "2 renamed");
+        assert_eq!(album.update(&[]), "5 unchanged");
         album.assert_holds(&["a", "c"]);
     }
 }
@@ -218,6 +219,34 @@ fn any_name_works_and_links_neither_loop_nor_lose_a_drive() {
     assert_eq!(album.index.search_image(&odd, Search::top(1)).unwrap()[0].item.id.to_path(), odd);
     album.rename("drive", "unplugged");
     assert_eq!(album.update(&["a"]), "2 skipped, 2 unchanged");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_folder_that_left_a_link_in_its_place_is_followed() {
+    let album = Album::with(&[("a/1.png", 1), ("a/2.png", 2)]);
+    album.update(&["a"]);
+    album.rename("a", "b");
+    std::os::unix::fs::symlink(album.path("b"), album.path("a")).unwrap();
+    fs::remove_file(album.path("b/2.png")).unwrap();
+    assert_eq!([album.update(&[]), album.update(&["a"])], ["1 removed, 1 renamed", "1 unchanged"]);
+    album.assert_holds(&["b"]);
+}
+
+/// `/dev/shm` stands for the drive, and an empty folder for its mount point.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_drive_within_a_folder_is_kept_while_it_is_not_mounted() {
+    let (album, drive) = (Album::with(&[("a/1.png", 1)]), TempDir::new_in("/dev/shm").unwrap());
+    [2, 3].into_iter().for_each(|number| drawn(number).save(drive.path().join(format!("{number}.png"))).unwrap());
+    let mount = || std::os::unix::fs::symlink(drive.path(), album.path("a/usb")).unwrap();
+    mount();
+    album.update(&["a"]);
+    fs::remove_file(album.path("a/usb")).and_then(|()| fs::create_dir(album.path("a/usb"))).unwrap();
+    assert_eq!(album.update(&["a"]), "1 skipped, 1 unchanged");
+    fs::remove_dir(album.path("a/usb")).and_then(|()| fs::remove_file(drive.path().join("3.png"))).unwrap();
+    mount();
+    assert_eq!(album.update(&["a"]), "1 removed, 2 unchanged");
 }
 
 /// The stored one was built from the tests' pictures, with the tiny CLIP. It also has an item of a catalogue.

@@ -53,6 +53,10 @@ fn a_hit_gives_the_moment_counted_from_the_start_in_each_container() {
     let times: Vec<f32> =
         video.moments.iter().map(|moment| moment.time as f32).chain([video.duration as f32]).collect();
     assert!(distance(&times, &[2.0, 6.0, 10.0, 12.0]) < 0.05, "{times:?}");
+
+    let twice = folder.path().join("twice.ts");
+    std::fs::write(&twice, std::fs::read(folder.path().join("a.ts")).unwrap().repeat(2)).unwrap();
+    assert_eq!(index.image_model().unwrap().embed_video(twice, 4.0).unwrap().duration.round(), 24.0);
 }
 
 #[test]
