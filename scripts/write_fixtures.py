@@ -12,7 +12,18 @@ import shutil
 
 import torch
 
-from fixtures import assistants, backbones, block, connectors, dual_encoders, layers, losses, pictures, published
+from fixtures import (
+    assistants,
+    backbones,
+    block,
+    connectors,
+    dual_encoders,
+    layers,
+    losses,
+    pictures,
+    published,
+    training,
+)
 from fixtures.common import FIXTURES
 
 # Each group starts from the same seed, so it gives the same bytes alone as with the others.
@@ -23,6 +34,7 @@ GROUPS = {
     "assistants": [assistants.write, connectors.write],
     "layers": [layers.write],
     "losses": [losses.write],
+    "training": [training.write],
 }
 PUBLISHED = {"dual-encoders": published.write_dual_encoders, "backbones": published.write_backbones}
 

@@ -169,7 +169,7 @@ fn objective(name: &str, run: Run) -> vlm::Result<Outcome> {
     Ok(run.passes(task, |task| Ok(vec![task.losses(&batch, &mut Rng::with_seed(0))?.total()]))?)
 }
 
-/// A few steps, with the statistics that a dictionary and a batch norm keep.
+/// A few steps, with the statistics that a dictionary and a batch norm keep, and with blocks recomputed on the device.
 fn trainer(run: Run) -> vlm::Result<Outcome> {
     let init = &mut run.init();
     let grid = GridEncoderConfig::new(zoo::layers(6, 0)).with_dictionary(Some(DictionaryConfig::new(9)));
@@ -177,8 +177,9 @@ fn trainer(run: Run) -> vlm::Result<Outcome> {
     let text = zoo::text_encoder(false, init);
     let fusion = zoo::fusion("single", Widths::of(&vision, &text), init)?;
     let task = zoo::task(Vlp::new(vision, text, fusion)?, &["mlm"])?;
+    let config = TrainConfig::new(3).with_recompute(!run.is_reference);
     let (mut trainer, batch, mut outcome) =
-        (Trainer::new(task, TrainConfig::new(3))?, batch("grid", run)?, Outcome::default());
+        (Trainer::new(task, config)?.with_precision(Precision::F32), batch("grid", run)?, Outcome::default());
     for step in 1..=3 {
         let Progress { loss, gradient_norm, .. } = trainer.step(&batch)?;
         outcome.exact.push((format!("step {step}"), vec![loss, gradient_norm]));

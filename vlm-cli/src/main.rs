@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-/// Embed, search, classify, adapt, ask and evaluate with pretrained vision-language models.
+/// Embed, search, classify, adapt, ask, train and evaluate with vision-language models.
 #[derive(Parser)]
 #[command(name = "vlm", version)]
 enum Command {
@@ -19,6 +19,7 @@ enum Command {
     Classify(commands::Classify),
     Adapt(commands::Adapt),
     Ask(commands::Ask),
+    Train(commands::Train),
     /// Measure a model on labelled data
     #[command(subcommand)]
     Eval(commands::Eval),
@@ -35,6 +36,7 @@ fn main() -> ExitCode {
         Command::Classify(command) => command.run(out),
         Command::Adapt(command) => command.run(out),
         Command::Ask(command) => command.run(out),
+        Command::Train(command) => command.run(out),
         Command::Eval(command) => command.run(out),
         Command::Bench(command) => command.run(out),
         Command::Devices(command) => command.run(out),

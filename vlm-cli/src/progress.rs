@@ -33,6 +33,11 @@ pub fn steps(count: usize) -> ProgressBar {
     bar(Some(count as u64), "{wide_bar} {pos}/{len} {msg:14} {elapsed}")
 }
 
+/// A bar over the steps of training, with the last loss.
+pub fn training(steps: usize) -> ProgressBar {
+    bar(Some(steps as u64), "{wide_bar} {pos}/{len}, {eta} left {msg:12}")
+}
+
 /// Counts the items that are done, and names those that are skipped.
 pub struct Tally {
     bar: ProgressBar,

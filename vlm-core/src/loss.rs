@@ -1,7 +1,7 @@
 use burn::module::Module;
 use burn::tensor::{Device, Tensor};
 
-use crate::{Result, Rng};
+use crate::{GradientSums, Result, Rng, accumulate};
 
 /// A sum and the number of its items, kept apart so that means over several batches are exact.
 #[derive(Debug, Clone)]
@@ -21,6 +21,11 @@ impl Mean {
     /// Over nothing. Its value is 0, and `backward` on it gives no gradient.
     pub fn empty(device: &Device) -> Self {
         Self { sum: Tensor::zeros([1], device).set_require_grad(device.is_autodiff()), count: 0 }
+    }
+
+    /// Over the items of both, outside autodiff.
+    fn joined(self, other: Self) -> Self {
+        Self { sum: self.sum.without_autodiff() + other.sum.without_autodiff(), count: self.count + other.count }
     }
 
     /// The mean, `[1]`.
@@ -69,6 +74,20 @@ pub struct Term {
     pub loss: Loss,
 }
 
+impl Term {
+    /// The same objective's over two batches, outside autodiff.
+    pub(crate) fn joined(self, other: Self) -> Self {
+        let mut metrics = self.loss.metrics;
+        for (name, mean) in other.loss.metrics {
+            match metrics.iter_mut().find(|(known, _)| *known == name) {
+                Some((_, own)) => *own = own.clone().joined(mean),
+                None => metrics.push((name, mean)),
+            }
+        }
+        Self { loss: Loss { mean: self.loss.mean.joined(other.loss.mean), metrics }, ..self }
+    }
+}
+
 /// Every objective's loss on one batch.
 #[derive(Debug, Clone)]
 pub struct Losses {
@@ -96,7 +115,7 @@ impl Losses {
 /// What a training loop needs.
 pub trait Trainable: Module {
     /// What one step reads.
-    type Batch;
+    type Batch: Sync;
 
     /// The losses on `batch`, with every random choice drawn from `rng`.
     ///
@@ -104,6 +123,17 @@ pub trait Trainable: Module {
     ///
     /// If the batch does not fit.
     fn losses(&self, batch: &Self::Batch, rng: &mut Rng) -> Result<Losses>;
+
+    /// One step's terms and gradients, over `batches` as if they were one. The default [accumulates](accumulate) their [`losses`](Self::losses).
+    ///
+    /// # Errors
+    ///
+    /// As [`losses`](Self::losses).
+    fn gradients(&self, batches: &[Self::Batch], rng: &mut Rng) -> Result<(Vec<Term>, GradientSums)> {
+        let seeds: Vec<_> = batches.iter().map(|_| rng.fork()).collect();
+        let terms = |model: &Self, part: usize| Ok(model.losses(&batches[part], &mut seeds[part].clone())?.terms);
+        accumulate(self, batches.len(), terms)
+    }
 
     /// Called after each step of the optimiser.
     fn after_step(&mut self) {}

@@ -25,6 +25,25 @@ impl Optimizer for AdamW {
         gradient: Tensor<D>,
         state: Option<AdamState<D>>,
     ) -> (Tensor<D>, Option<AdamState<D>>) {
+        let (value, state) = self.scaled_step(rate, value, gradient, 1.0, state);
+        (value, Some(state))
+    }
+
+    fn to_device<const D: usize>(state: AdamState<D>, device: &Device) -> AdamState<D> {
+        AdamState::new(state.momentum.to_device(device))
+    }
+}
+
+impl AdamW {
+    /// A step for `scale` times the gradient, which is clipped in the same pass.
+    pub fn scaled_step<const D: usize>(
+        &self,
+        rate: f64,
+        value: Tensor<D>,
+        gradient: Tensor<D>,
+        scale: f32,
+        state: Option<AdamState<D>>,
+    ) -> (Tensor<D>, AdamState<D>) {
         let (time, mean, square) = match state {
             Some(AdamState { momentum }) => (momentum.time + 1, momentum.moment_1, momentum.moment_2),
             None => (1, gradient.zeros_like(), gradient.zeros_like()),
@@ -35,17 +54,15 @@ impl Optimizer for AdamW {
             rate: (rate * square_share.sqrt() / mean_share) as f32,
             epsilon: self.epsilon * square_share.sqrt() as f32,
             kept: 1.0 - rate as f32 * self.weight_decay,
+            scale,
         };
         let [value, mean, square] = cpu::adam(step, [&value, &mean, &square], &gradient).unwrap_or_else(|| {
+            let gradient = gradient * scale;
             let mean = mean * step.betas[0] + gradient.clone() * (1.0 - step.betas[0]);
             let square = square * step.betas[1] + gradient.square() * (1.0 - step.betas[1]);
             [value * step.kept - mean.clone() * step.rate / (square.clone().sqrt() + step.epsilon), mean, square]
         });
-        (value, Some(AdamState::new(AdaptiveMomentumState::new(time, mean, square))))
-    }
-
-    fn to_device<const D: usize>(state: AdamState<D>, device: &Device) -> AdamState<D> {
-        AdamState::new(state.momentum.to_device(device))
+        (value, AdamState::new(AdaptiveMomentumState::new(time, mean, square)))
     }
 }
 

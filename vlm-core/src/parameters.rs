@@ -1,4 +1,4 @@
-use burn::module::{Module, ModuleVisitor, Param, ParamId};
+use burn::module::{Module, ModuleMapper, ModuleVisitor, Param, ParamId};
 use burn::tensor::{Device, Gradients, Tensor};
 
 /// One floating-point parameter, as [`parameters`] lists it.
@@ -18,11 +18,51 @@ pub struct Parameter {
     pub gradient: Option<Tensor<1>>,
 }
 
+impl Parameter {
+    fn of<const D: usize>(param: &Param<Tensor<D>>, path: &[String], gradients: Option<&Gradients>) -> Self {
+        let values = param.val();
+        let gradient = gradients.filter(|_| values.is_require_grad()).and_then(|gradients| values.grad(gradients));
+        Self {
+            path: path.join("."),
+            id: param.id,
+            shape: values.dims().into(),
+            is_trainable: values.is_require_grad(),
+            gradient: gradient.map(|gradient| gradient.reshape([-1])),
+            values: values.without_autodiff().reshape([-1]),
+        }
+    }
+}
+
 /// Lists the parameters of `module` in order, each with its part of `gradients` if those are given.
 pub fn parameters(module: &impl Module, gradients: Option<&Gradients>) -> Vec<Parameter> {
     let mut lister = Lister { path: Vec::new(), gradients, found: Vec::new() };
     module.visit(&mut lister);
     lister.found
+}
+
+/// Gives each parameter the flattened values that `change` returns for it, if any. It stays trainable or frozen.
+pub fn replace_parameters<M: Module>(module: M, change: impl FnMut(Parameter) -> Option<Tensor<1>>) -> M {
+    struct Replacer<F>(Vec<String>, F);
+
+    impl<F: FnMut(Parameter) -> Option<Tensor<1>>> ModuleMapper for Replacer<F> {
+        fn enter_module(&mut self, name: &str, _container: &str) {
+            self.0.push(name.into());
+        }
+
+        fn exit_module(&mut self, _name: &str, _container: &str) {
+            self.0.pop();
+        }
+
+        fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
+            let Some(new) = self.1(Parameter::of(&param, &self.0, None)) else { return param };
+            param.map(|old| {
+                let new = new.without_autodiff().reshape(old.dims());
+                if old.is_autodiff() { new.autodiff().set_require_grad(old.is_require_grad()) } else { new }
+            })
+        }
+    }
+
+    module.map(&mut Replacer(Vec::new(), change))
 }
 
 /// Where `module` is, with autodiff if any of it has that; `None` if it has no parameter. Nothing is filled.
@@ -56,15 +96,6 @@ impl ModuleVisitor for Lister<'_> {
     }
 
     fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
-        let values = param.val();
-        let gradient = self.gradients.filter(|_| values.is_require_grad()).and_then(|gradients| values.grad(gradients));
-        self.found.push(Parameter {
-            path: self.path.join("."),
-            id: param.id,
-            shape: values.dims().into(),
-            is_trainable: values.is_require_grad(),
-            gradient: gradient.map(|gradient| gradient.reshape([-1])),
-            values: values.without_autodiff().reshape([-1]),
-        });
+        self.found.push(Parameter::of(param, &self.path, self.gradients));
     }
 }

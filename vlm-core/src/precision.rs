@@ -3,8 +3,8 @@ use std::fmt;
 use burn::tensor::{DType, Device};
 use vlm_kernels::{Format, Isa};
 
-use crate::Hardware;
 use crate::ops::cpu;
+use crate::{Hardware, Training, host};
 
 /// The numbers that products multiply. Sums, norms and everything between layers stay f32.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -29,11 +29,22 @@ impl Precision {
         if cpu::runs_on(device) { self.format().into() } else { self.half_on(device).unwrap_or(Self::F32) }
     }
 
+    /// The precision of the products in training on `device`. f16 would need its gradients scaled, and so is never used; on a GPU, bf16 must be asked for.
+    pub fn resolve_for_training(self, device: &Device) -> Self {
+        if *device == host() {
+            return self.format().into();
+        }
+        let is_offered = Hardware::of(device) != Hardware::Cpu && device.supports_dtype(DType::BF16);
+        if self == Self::Bf16 && is_offered { Self::Bf16 } else { Self::F32 }
+    }
+
     /// The half precision that it comes to on a GPU, if any.
     pub(crate) fn half_on(self, device: &Device) -> Option<Self> {
         let is_wanted = |half: &Self| self == Self::Auto || self == *half;
         let is_offered = |half: &Self| {
-            !device.is_autodiff() && Hardware::of(device) != Hardware::Cpu && device.supports_dtype(half.dtype())
+            (!device.is_autodiff() || self == Self::Bf16 && Training::is_running())
+                && Hardware::of(device) != Hardware::Cpu
+                && device.supports_dtype(half.dtype())
         };
         // Older NVIDIA cards report bf16, and have tensor cores for f16 alone.
         [Self::F16, Self::Bf16].into_iter().filter(is_wanted).find(is_offered)

@@ -9,7 +9,7 @@ use vlm_kernels::PackedMatrix;
 
 use crate::layers::Convolution;
 use crate::ops::cpu;
-use crate::{Init, Precision, host};
+use crate::{Init, Precision, Training, host};
 
 /// Prepares `module` for inference: each [`Weight`] is laid out for the CPU kernels or narrowed
 /// for a GPU's, and its plain copy is dropped. Adapters such as LoRA are merged first.
@@ -120,6 +120,13 @@ impl From<Param<Tensor<2>>> for Weight {
     }
 }
 
+/// A matrix that another module owns, such as a word table that a head is tied to. Gradients flow back to it.
+impl From<Tensor<2>> for Weight {
+    fn from(matrix: Tensor<2>) -> Self {
+        Param::initialized(ParamId::new(), matrix).into()
+    }
+}
+
 impl Weight {
     /// The matrix. A packed one is unpacked on each call.
     pub fn val(&self) -> Tensor<2> {
@@ -141,18 +148,26 @@ impl Weight {
         }
     }
 
-    /// Calls `product(x, matrix)`, in half precision if the matrix is kept so. The result has the numbers that `x` has.
+    /// The half precision that a GPU multiplies by it in: as it is kept, or as a running [`Training`] says.
+    pub(crate) fn half_on(&self, device: &Device) -> Option<Precision> {
+        match &self.state {
+            State::Packed { matrix: Packed::Half(_, precision), .. } => Some(*precision),
+            _ => Training::current().precision.half_on(device),
+        }
+    }
+
+    /// Calls `product(x, matrix)`, in [half precision](Self::half_on) if there is one. The result has the numbers that `x` has.
     pub(crate) fn multiply<const D: usize>(
         &self,
         x: Tensor<D>,
         product: impl FnOnce(Tensor<D>, Tensor<2>) -> Tensor<D>,
     ) -> Tensor<D> {
-        match (&self.state, x.dtype()) {
-            (State::Packed { matrix: Packed::Half(matrix, _), .. }, own) => {
-                product(x.cast(matrix.dtype()), *matrix.clone()).cast(own)
-            }
-            _ => product(x, self.val()),
-        }
+        let Some(half) = self.half_on(&x.device()).map(Precision::dtype) else { return product(x, self.val()) };
+        let (own, matrix) = match &self.state {
+            State::Packed { matrix: Packed::Half(matrix, _), .. } => (x.dtype(), *matrix.clone()),
+            _ => (x.dtype(), self.val().cast(half)),
+        };
+        product(x.cast(half), matrix).cast(own)
     }
 
     fn param(&self) -> Param<Tensor<2>> {

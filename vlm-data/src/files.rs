@@ -14,8 +14,11 @@ use crate::{Error, Result};
 ///
 /// If the file cannot be read, or is in another encoding.
 pub fn read_text(path: &Path) -> Result<String> {
-    let bytes = std::fs::read(path).map_err(Error::reading(path))?;
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    decode_text(path, &std::fs::read(path).map_err(Error::reading(path))?)
+}
+
+pub(crate) fn decode_text(path: &Path, bytes: &[u8]) -> Result<String> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     // UTF-16 without its mark passes for UTF-8 that is full of NULs.
     match text.find(|c| c == '\0' || (malformed && c == char::REPLACEMENT_CHARACTER)) {
         None => Ok(text.into_owned()),

@@ -3,6 +3,7 @@
 
 mod captions;
 mod classes;
+pub mod dataset;
 mod error;
 pub mod files;
 mod json_lines;

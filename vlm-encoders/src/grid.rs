@@ -2,6 +2,7 @@ use burn::config::Config;
 use burn::module::{Module, Param};
 use burn::tensor::{Int, Tensor};
 use vlm_core::layers::{Linear, LinearConfig, Transformer, TransformerConfig};
+use vlm_core::settings::UNSET;
 use vlm_core::{
     Error, Init, Layout, PartConfig, Result, Selection, Spec, Tokens, VisionEncoder, VisionProfile, Visual,
 };
@@ -19,6 +20,10 @@ pub struct GridEncoderConfig {
 
 impl PartConfig for GridEncoderConfig {
     const KIND: &'static str = "grid";
+
+    fn template() -> Option<Self> {
+        Some(Self::new(TransformerConfig::template()).with_dictionary(Some(DictionaryConfig::new(UNSET))))
+    }
 }
 
 impl GridEncoderConfig {

@@ -2,6 +2,7 @@ use burn::config::Config;
 use burn::module::{Module, Param};
 use burn::tensor::Tensor;
 use vlm_core::layers::{Linear, LinearConfig, Transformer, TransformerConfig};
+use vlm_core::settings::UNSET;
 use vlm_core::{
     Error, Init, Layout, PartConfig, Position, Result, Selection, Spec, Tokens, VisionEncoder, VisionProfile, Visual,
     VisualKind,
@@ -34,6 +35,10 @@ pub struct PatchEncoderConfig {
 
 impl PartConfig for PatchEncoderConfig {
     const KIND: &'static str = "patch";
+
+    fn template() -> Option<Self> {
+        Some(Self::new(UNSET, UNSET, TransformerConfig::template()))
+    }
 }
 
 impl PatchEncoderConfig {

@@ -2,6 +2,7 @@ use burn::config::Config;
 use burn::module::{Module, Param};
 use burn::tensor::{Tensor, TensorData};
 use vlm_core::layers::{BlockConfig, Linear, LinearConfig, Norm, Transformer, TransformerConfig};
+use vlm_core::settings::UNSET;
 use vlm_core::{
     Error, Init, Layout, PartConfig, Result, Selection, Spec, Tokens, VisionEncoder, VisionProfile, Visual, VisualKind,
 };
@@ -42,6 +43,10 @@ pub struct RegionEncoderConfig {
 
 impl PartConfig for RegionEncoderConfig {
     const KIND: &'static str = "region";
+
+    fn template() -> Option<Self> {
+        Some(Self::new(UNSET, TransformerConfig::template()))
+    }
 }
 
 impl RegionEncoderConfig {

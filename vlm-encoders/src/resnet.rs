@@ -3,6 +3,7 @@ use burn::module::Module;
 use burn::tensor::Tensor;
 use vlm_core::layers::Convolution;
 use vlm_core::ops::{self, Activation, Window};
+use vlm_core::settings::UNSET;
 use vlm_core::{
     Error, Init, PartConfig, Result, Selection, Spec, Tokens, VisionEncoder, VisionProfile, Visual, VisualKind,
 };
@@ -40,6 +41,10 @@ pub struct ResNetConfig {
 
 impl PartConfig for ResNetConfig {
     const KIND: &'static str = "resnet";
+
+    fn template() -> Option<Self> {
+        Some(Self::new(UNSET, vec![256, 512, 1024, 2048], vec![3, 4, 6, 3]))
+    }
 }
 
 impl ResNetConfig {

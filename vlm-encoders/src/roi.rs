@@ -24,6 +24,10 @@ pub struct RoiEncoderConfig {
 
 impl PartConfig for RoiEncoderConfig {
     const KIND: &'static str = "roi";
+
+    fn template() -> Option<Self> {
+        Some(Self::new(TransformerConfig::template()))
+    }
 }
 
 impl RoiEncoderConfig {

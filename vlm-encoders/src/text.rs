@@ -2,6 +2,7 @@ use burn::config::Config;
 use burn::module::{Module, Param};
 use burn::tensor::{Tensor, module};
 use vlm_core::layers::{Transformer, TransformerConfig};
+use vlm_core::settings::UNSET;
 use vlm_core::{Error, Init, PartConfig, Position, Result, Spec, Text, TextEncoder, Tokens, Visibility};
 
 /// The settings of a [`TextTransformer`].
@@ -22,6 +23,10 @@ pub struct TextTransformerConfig {
 
 impl PartConfig for TextTransformerConfig {
     const KIND: &'static str = "transformer";
+
+    fn template() -> Option<Self> {
+        Some(Self::new(UNSET, UNSET, TransformerConfig::template()))
+    }
 }
 
 impl TextTransformerConfig {

@@ -2,6 +2,7 @@ use burn::config::Config;
 use burn::module::{Module, Param};
 use burn::tensor::{Device, Int, Tensor};
 use vlm_core::layers::{Linear, LinearConfig, Pooling, PoolingConfig, Transformer, TransformerConfig};
+use vlm_core::settings::UNSET;
 use vlm_core::{
     Error, Init, Layout, Padding, PartConfig, Result, Selection, Spec, Tokens, VisionEncoder, VisionProfile, Visual,
     VisualKind, indices,
@@ -23,6 +24,10 @@ pub struct VideoEncoderConfig {
 
 impl PartConfig for VideoEncoderConfig {
     const KIND: &'static str = "video";
+
+    fn template() -> Option<Self> {
+        Some(Self::new(UNSET, TransformerConfig::template()))
+    }
 }
 
 impl VideoEncoderConfig {

@@ -19,6 +19,10 @@ pub struct CoAttentionConfig {
 
 impl PartConfig for CoAttentionConfig {
     const KIND: &'static str = "co-attention";
+
+    fn template() -> Option<Self> {
+        Some(Self::new(TransformerConfig::template()).with_vision_block(Some(BlockConfig::template())))
+    }
 }
 
 impl CoAttentionConfig {
@@ -59,7 +63,7 @@ impl CoAttentionConfig {
 /// pass through a block of their own.
 #[derive(Module, Debug)]
 pub struct CoAttention {
-    inlets: Inlets,
+    pub(crate) inlets: Inlets,
     input_norms: Option<Norms>,
     layers: Vec<Layer>,
     output_norms: Option<Norms>,

@@ -14,6 +14,10 @@ pub struct CrossAttentionConfig {
 
 impl PartConfig for CrossAttentionConfig {
     const KIND: &'static str = "cross-attention";
+
+    fn template() -> Option<Self> {
+        Some(Self::new(TransformerConfig::template()))
+    }
 }
 
 impl CrossAttentionConfig {
@@ -37,7 +41,7 @@ impl CrossAttentionConfig {
 /// The one-way dual stream of ALBEF and BLIP: the text reads the picture, which stays as it is.
 #[derive(Module, Debug)]
 pub struct CrossAttention {
-    inlets: Inlets,
+    pub(crate) inlets: Inlets,
     transformer: Transformer,
     #[module(skip)]
     config: CrossAttentionConfig,

@@ -19,6 +19,10 @@ pub struct DualEncoderConfig {
 
 impl PartConfig for DualEncoderConfig {
     const KIND: &'static str = "dual-encoder";
+
+    fn template() -> Option<Self> {
+        Some(Self::new(ReadoutConfig::template(), ReadoutConfig::template()))
+    }
 }
 
 impl DualEncoderConfig {
@@ -43,8 +47,8 @@ impl DualEncoderConfig {
 /// Tokens pass through unmixed. A pair's pooled vector is the two embeddings' element-wise product.
 #[derive(Module, Debug)]
 pub struct DualEncoder {
-    vision: Readout,
-    text: Readout,
+    pub(crate) vision: Readout,
+    pub(crate) text: Readout,
 }
 
 impl DualEncoder {

@@ -14,6 +14,10 @@ pub struct HybridConfig {
 
 impl PartConfig for HybridConfig {
     const KIND: &'static str = "hybrid";
+
+    fn template() -> Option<Self> {
+        Some(Self::new(DualEncoderConfig::template()?))
+    }
 }
 
 impl HybridConfig {
@@ -30,7 +34,7 @@ impl HybridConfig {
 /// A dual encoder followed by a fusion encoder, as in ALBEF and FLAVA: the first retrieves, and the second reasons.
 #[derive(Module, Debug)]
 pub struct Hybrid<F> {
-    dual: DualEncoder,
+    pub(crate) dual: DualEncoder,
     fusion: F,
 }
 

@@ -2,6 +2,9 @@ use burn::module::Module;
 use vlm_core::layers::{Linear, LinearConfig};
 use vlm_core::{FusionProfile, Init, Tokens, Widths};
 
+use crate::DualEncoder;
+use crate::readout::Readout;
+
 /// Brings each modality to a fusion's width. One that has that width already is left as it is,
 /// so that a fusion can continue a pretrained encoder.
 #[derive(Module, Debug)]
@@ -29,6 +32,12 @@ impl Inlets {
         let mut profile = FusionProfile::new(self.inputs, self.outputs);
         profile.embedding_width = Some(self.outputs.text).filter(|&width| width == self.outputs.vision);
         profile
+    }
+
+    /// A linear map of the mean is the mean of the map.
+    pub fn as_dual_encoder(&self) -> Option<DualEncoder> {
+        let vision = Readout::of_mean(self.vision.clone(), self.inputs.vision, self.outputs.vision);
+        DualEncoder::new(vision, Readout::of_mean(self.text.clone(), self.inputs.text, self.outputs.text)).ok()
     }
 
     pub fn vision(&self, tokens: &Tokens) -> Tokens {

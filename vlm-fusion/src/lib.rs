@@ -18,5 +18,5 @@ pub use hybrid::{Hybrid, HybridConfig};
 pub use readout::ReadoutConfig;
 pub use single_stream::{SingleStream, SingleStreamConfig};
 pub use tower::Tower;
-pub use two_towers::TwoTowers;
+pub use two_towers::{TwoTowers, embeddings_of};
 pub use vlp::{AnyVlp, Inspection, Vlp};

@@ -1,7 +1,7 @@
 use burn::config::Config;
 use burn::module::Module;
 use burn::tensor::Tensor;
-use vlm_core::layers::{Linear, LinearConfig, Pooling, PoolingConfig};
+use vlm_core::layers::{BlockConfig, Linear, LinearConfig, Pooling, PoolingConfig};
 use vlm_core::{Error, Init, Position, Result, Tokens};
 
 /// How one side of a dual encoder turns its tokens into one vector.
@@ -17,6 +17,10 @@ pub struct ReadoutConfig {
 }
 
 impl ReadoutConfig {
+    pub(crate) fn template() -> Self {
+        Self::new(PoolingConfig::Attention(BlockConfig::template()))
+    }
+
     pub(crate) fn init(&self, token_width: usize, init: &mut Init) -> Result<Readout> {
         let width = self.projection.unwrap_or(token_width);
         Error::check_sizes(&[("projection", width)])?;
@@ -40,6 +44,11 @@ pub(crate) struct Readout {
 }
 
 impl Readout {
+    pub fn of_mean(projection: Option<Linear>, token_width: usize, width: usize) -> Self {
+        let config = ReadoutConfig::new(PoolingConfig::Mean).with_projection(projection.as_ref().map(|_| width));
+        Self { pooling: Pooling::default(), projection, token_width, config: config.with_projection_bias(true) }
+    }
+
     pub fn width(&self) -> usize {
         self.config.projection.unwrap_or(self.token_width)
     }

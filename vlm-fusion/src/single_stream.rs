@@ -18,6 +18,10 @@ pub struct SingleStreamConfig {
 
 impl PartConfig for SingleStreamConfig {
     const KIND: &'static str = "single-stream";
+
+    fn template() -> Option<Self> {
+        Some(Self::new(TransformerConfig::template()))
+    }
 }
 
 impl SingleStreamConfig {
@@ -41,7 +45,7 @@ impl SingleStreamConfig {
 /// One transformer over the picture's tokens, the tags and the text, each marked with its modality.
 #[derive(Module, Debug)]
 pub struct SingleStream {
-    inlets: Inlets,
+    pub(crate) inlets: Inlets,
     /// For vision, text and tags.
     modalities: Param<Tensor<2>>,
     transformer: Transformer,

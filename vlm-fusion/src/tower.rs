@@ -1,6 +1,6 @@
 use burn::module::Module;
 use burn::tensor::Tensor;
-use vlm_core::{Init, Result, Text, TextEncoder, VisionEncoder, Visual};
+use vlm_core::{AnyVision, Init, Part, Result, Text, TextEncoder, VisionEncoder, Visual};
 
 use crate::ReadoutConfig;
 use crate::readout::Readout;
@@ -21,6 +21,13 @@ impl<E> Tower<E> {
     /// The vectors' width.
     pub fn width(&self) -> usize {
         self.readout.width()
+    }
+}
+
+impl<V: VisionEncoder + Part> Tower<V> {
+    /// The same tower, without its encoder's type.
+    pub fn erased(self) -> Tower<AnyVision> {
+        Tower { encoder: AnyVision::new(self.encoder), readout: self.readout }
     }
 }
 

@@ -1,9 +1,9 @@
 use burn::module::Module;
 use vlm_core::layers::Similarity;
-use vlm_core::{Error, Result, TextEncoder, VisionEncoder};
+use vlm_core::{AnyFusion, Error, Result, TextEncoder, VisionEncoder};
 
 use crate::readout::Readout;
-use crate::{DualEncoder, Tower, Vlp};
+use crate::{CoAttention, CrossAttention, DualEncoder, Hybrid, SingleStream, Tower, Vlp};
 
 /// A dual encoder as it is served: two towers whose vectors share a space. Either may be left out, to save its memory.
 #[derive(Module, Debug)]
@@ -53,4 +53,21 @@ impl<V: VisionEncoder, T: TextEncoder> TwoTowers<V, T> {
             self.vision.zip(self.text).ok_or_else(|| Error::Refused("a tower is missing; load both".into()))?;
         Vlp::new(vision.encoder, text.encoder, DualEncoder::new(vision.readout, text.readout)?)
     }
+}
+
+impl<V: VisionEncoder, T: TextEncoder> Vlp<V, T, DualEncoder> {
+    /// The towers for pictures and for texts, to serve.
+    pub fn into_towers(self) -> (Tower<V>, Tower<T>) {
+        let (vision, text, dual) = self.into_parts();
+        (Tower { encoder: vision, readout: dual.vision }, Tower { encoder: text, readout: dual.text })
+    }
+}
+
+/// The dual encoder that gives the same embeddings as `fusion`; `None` if it has none, or is not of a built-in kind.
+pub fn embeddings_of(fusion: &AnyFusion) -> Option<DualEncoder> {
+    let inlets = (fusion.downcast_ref::<SingleStream>().map(|it| &it.inlets))
+        .or(fusion.downcast_ref::<CoAttention>().map(|it| &it.inlets))
+        .or(fusion.downcast_ref::<CrossAttention>().map(|it| &it.inlets));
+    let own = fusion.downcast_ref().or(fusion.downcast_ref::<Hybrid<AnyFusion>>().map(|it| &it.dual));
+    own.cloned().or_else(|| inlets?.as_dual_encoder())
 }

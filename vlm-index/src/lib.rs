@@ -4,8 +4,10 @@
 //! [`search`](Store::search) ranks items by their best one. Any number of threads and processes may search while one writes.
 
 mod error;
+mod graph;
 mod id;
 mod item;
+mod ranking;
 mod resident;
 mod search;
 mod store;

@@ -31,3 +31,12 @@ CREATE TABLE folders (
     path BLOB PRIMARY KEY,
     origin TEXT NOT NULL           -- What tells the folder from an empty mount point in its place
 ) STRICT;
+
+-- At most one row, for a large index's approximate search.
+CREATE TABLE graph (
+    hash TEXT NOT NULL,            -- Of the file, which is graph-HASH.usearch
+    last INTEGER NOT NULL,         -- It holds the vectors up to this id
+    removals INTEGER NOT NULL,     -- state.removals when it was begun
+    scale REAL NOT NULL,           -- Its bytes are (vector - centre) * scale
+    centre BLOB NOT NULL
+) STRICT;

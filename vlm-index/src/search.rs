@@ -1,28 +1,37 @@
-use std::collections::HashSet;
 use std::fmt;
+use std::ops::RangeInclusive;
 
 use rusqlite::{Connection, OptionalExtension};
+use vlm_kernels::Isa;
 
-use crate::resident::Candidate;
+use crate::graph::Graph;
+use crate::item::decode;
+use crate::ranking::{accepted_vectors, rank};
+use crate::resident::{Candidate, Resident};
 use crate::store::locked;
 use crate::{Item, Result, Store};
 
-/// Once a filter has turned down this many items, reading all in order is cheaper than looking up more.
-const MOST_REJECTIONS: usize = 512;
+/// A walk in the graph keeps this many vectors in view for each that it names.
+const BREADTH: usize = 16;
+/// A text lies far from all pictures, and its best ones are scattered, so even the shortest walk must be broad.
+const LEAST_BREADTH: usize = 3072;
+/// How many vectors a walk names at least, and at most. Beyond that, reading them all is about as quick.
+const NAMED: RangeInclusive<usize> = 32..=4096;
 
 type Filter<'a> = dyn Fn(&Item) -> bool + Sync + 'a;
 
 /// What a search is to give.
 #[derive(Clone, Copy)]
 pub struct Search<'a> {
-    top: usize,
+    pub(crate) top: usize,
+    is_exact: bool,
     filter: Option<&'a Filter<'a>>,
 }
 
 impl<'a> Search<'a> {
     /// The best `count` items.
     pub fn top(count: usize) -> Self {
-        Self { top: count, filter: None }
+        Self { top: count, is_exact: false, filter: None }
     }
 
     /// The best of those that `filter` accepts.
@@ -31,7 +40,13 @@ impl<'a> Search<'a> {
         Self { filter: Some(filter), ..self }
     }
 
-    fn accepts(&self, item: &Item) -> bool {
+    /// Scores every vector, even in an index so large that it has a graph.
+    #[must_use]
+    pub fn exact(self) -> Self {
+        Self { is_exact: true, ..self }
+    }
+
+    pub(crate) fn accepts(&self, item: &Item) -> bool {
         self.filter.is_none_or(|filter| filter(item))
     }
 }
@@ -57,9 +72,11 @@ pub struct Hit {
 }
 
 impl Store {
-    /// The best items for `query`, the best first, and equal ones in order of id. It is exact, and sees the index as one commit left it.
+    /// The best items for `query`, the best first, and equal ones in order of id. It sees the index as one commit left it.
     ///
-    /// The first search reads all vectors into memory, and later ones only what has changed. It uses the current rayon pool.
+    /// Scores are exact. So is the choice of items, unless the index has a [graph](Self::with_graph_from), which may miss a few.
+    ///
+    /// The first search reads the vectors that are in no graph into memory, and later ones only what has changed. It uses the current rayon pool.
     ///
     /// # Errors
     ///
@@ -68,13 +85,13 @@ impl Store {
         self.read(|database| {
             // The transaction begins under the lock, so that the vectors are never newer than what it sees.
             let (database, mut shared) = (database.transaction()?, locked(&self.resident));
-            let resident = shared.refresh(&database).map(|()| shared.clone())?;
+            let resident = shared.refresh(&database, &self.folder).map(|()| shared.clone())?;
             drop(shared);
             match resident.width {
                 Some(width) if width != query.len() || !query.iter().all(|value| value.is_finite()) => Ok(Err(
                     self.error(format!("the query is not {width} finite values; embed it with the index's model"))
                 )),
-                _ => rank(&database, resident.score(query), search).map(Ok),
+                _ => find(&database, &resident, query, search).map(Ok),
             }
         })?
     }
@@ -87,65 +104,62 @@ impl Store {
     pub fn warm_up(&self) -> Result<()> {
         self.read(|database| {
             let database = database.transaction()?;
-            locked(&self.resident).refresh(&database)
+            locked(&self.resident).refresh(&database, &self.folder)
         })
     }
 }
 
-/// Looks candidates up from the best down, sorting only as many as that takes.
-fn rank(database: &Connection, mut candidates: Vec<Candidate>, search: Search) -> rusqlite::Result<Vec<Hit>> {
-    let lookup =
-        "SELECT key, metadata, item, part, time FROM vectors JOIN items ON items.id = item WHERE vectors.id = ?";
-    let (mut lookup, mut hits, mut seen) = (database.prepare_cached(lookup)?, Vec::<Hit>::new(), HashSet::new());
-    let (mut chunk, mut is_filtered) = (search.top.saturating_add(16), false);
-    'chunks: while search.top > 0 && !candidates.is_empty() {
-        if !is_filtered && seen.len() - hits.len() > MOST_REJECTIONS {
-            let accepted = accepted_vectors(database, search)?;
-            candidates.retain(|(_, vector)| accepted.contains(vector));
-            is_filtered = true;
+fn find(database: &Connection, resident: &Resident, query: &[f32], search: Search) -> rusqlite::Result<Vec<Hit>> {
+    let mut candidates = resident.score(query);
+    if let Some(graph) = &resident.graph {
+        if !search.is_exact
+            && let Some(hits) = walk(database, graph, &candidates, query, search)?
+        {
+            return Ok(hits);
         }
-        for (score, vector) in take_best(&mut candidates, chunk) {
-            // Items that tie with the last one go on, so that their ids decide.
-            if hits.get(search.top - 1).is_some_and(|last| score < last.score) {
-                break 'chunks;
-            }
-            let found = lookup.query_one([vector], |row| {
-                let hit = || {
-                    Ok(Hit { item: Item::of_row(row)?, score, part: row.get::<_, u32>(3)? as usize, time: row.get(4)? })
-                };
-                seen.insert(row.get::<_, i64>(2)?).then(hit).transpose()
-            });
-            hits.extend(found.optional()?.flatten().filter(|hit| search.accepts(&hit.item)));
-        }
-        chunk = chunk.saturating_mul(4);
+        let mut linked: Vec<i64> = match search.filter {
+            Some(_) => accepted_vectors(database, search)?.into_iter().filter(|&id| id <= graph.record.last).collect(),
+            None => (1..=graph.record.last).collect(),
+        };
+        linked.sort_unstable();
+        candidates.extend(score_stored(database, linked.into_iter(), query)?);
     }
-    hits.sort_by(|a, b| b.score.total_cmp(&a.score).then_with(|| a.item.id.cmp(&b.item.id)));
-    hits.truncate(search.top);
-    Ok(hits)
+    rank(database, candidates, search)
 }
 
-/// Removes the `count` best, and gives them from the best down. Of equal ones, an item's earlier part comes first.
-fn take_best(candidates: &mut Vec<Candidate>, count: usize) -> Vec<Candidate> {
-    let worse = |a: &Candidate, b: &Candidate| a.0.total_cmp(&b.0).then(b.1.cmp(&a.1));
-    let rest = candidates.len().saturating_sub(count);
-    if rest > 0 {
-        candidates.select_nth_unstable_by(rest, worse);
+/// Asks the graph for ever more vectors, until enough of their items pass the filter. `None` if that would take too many.
+fn walk(
+    database: &Connection,
+    graph: &Graph,
+    newer: &[Candidate],
+    query: &[f32],
+    search: Search,
+) -> rusqlite::Result<Option<Vec<Hit>>> {
+    let mut count = search.top.saturating_mul(3).max(*NAMED.start());
+    while NAMED.contains(&count) {
+        let Some(named) = graph.nearest(query, count, LEAST_BREADTH.max(count * BREADTH)) else { break };
+        let mut candidates = score_stored(database, named, query)?;
+        // Below the worst that it has named, the graph may hold better vectors than the newer ones.
+        let floor = candidates.iter().map(|&(score, _)| score).fold(f32::INFINITY, f32::min);
+        candidates.extend(newer.iter().filter(|&&(score, _)| score >= floor));
+        let hits = rank(database, candidates, search)?;
+        if hits.len() == search.top {
+            return Ok(Some(hits));
+        }
+        count *= 4;
     }
-    let mut best = candidates.split_off(rest);
-    best.sort_unstable_by(|a, b| worse(b, a));
-    best
+    Ok(None)
 }
 
-fn accepted_vectors(database: &Connection, search: Search) -> rusqlite::Result<HashSet<i64>> {
-    let mut items = database.prepare_cached("SELECT key, metadata, id FROM items")?;
-    let mut vectors_of = database.prepare_cached("SELECT id FROM vectors WHERE item = ?")?;
-    let (mut rows, mut accepted) = (items.query([])?, HashSet::new());
-    while let Some(row) = rows.next()? {
-        if search.accepts(&Item::of_row(row)?) {
-            for vector in vectors_of.query_map([row.get::<_, i64>(2)?], |row| row.get(0))? {
-                accepted.insert(vector?);
-            }
-        }
-    }
-    Ok(accepted)
+/// Those of the vectors that still exist.
+fn score_stored(
+    database: &Connection,
+    ids: impl Iterator<Item = i64>,
+    query: &[f32],
+) -> rusqlite::Result<Vec<Candidate>> {
+    let mut lookup = database.prepare_cached("SELECT vector FROM vectors WHERE id = ?")?;
+    let score = |row: &rusqlite::Row| {
+        Ok(vlm_kernels::inner_products(Isa::best(), &decode(row, 0, query.len())?.collect::<Vec<_>>(), query)[0])
+    };
+    ids.filter_map(|id| lookup.query_one([id], score).map(|score| (score, id)).optional().transpose()).collect()
 }

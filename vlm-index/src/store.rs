@@ -6,15 +6,15 @@ use std::time::Duration;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Row, TransactionBehavior};
 
+use crate::graph::Builder;
 use crate::resident::Resident;
 use crate::{Error, Id, Item, Result, Transaction};
 
 /// The version of the stored format that this release writes.
 pub const FORMAT: i32 = 1;
 /// "vlmi", in the database's header.
-const APPLICATION: i32 = 0x766c_6d69;
+pub(crate) const APPLICATION: i32 = 0x766c_6d69;
 const DATABASE: &str = "index.sqlite";
-const LOCK: &str = "writer.lock";
 /// How long a transaction waits for another process's.
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -27,6 +27,7 @@ pub struct Store {
     /// This process's writers queue here, and not in SQLite, which would have them poll.
     writing: Mutex<()>,
     pub(crate) resident: Mutex<Resident>,
+    pub(crate) builder: Builder,
 }
 
 /// Keeps other holders out until it is dropped, or its process ends.
@@ -70,7 +71,7 @@ impl Store {
         if !store.is_made()? {
             // Pages that hold several vectors each are read sooner.
             store.read(|database| database.execute_batch("PRAGMA page_size = 16384; PRAGMA journal_mode = WAL"))?;
-            store.write(|transaction| transaction.make_tables(APPLICATION))?;
+            store.commit(|transaction| transaction.make_tables())?;
         }
         Ok(store)
     }
@@ -78,7 +79,22 @@ impl Store {
     fn at(folder: &Path) -> Result<Self> {
         // Connections are opened later too, perhaps after the working folder has changed.
         let folder = std::path::absolute(folder).map_err(|_| Error::Absent(folder.into()))?;
-        Ok(Self { folder, connections: Mutex::default(), writing: Mutex::default(), resident: Mutex::default() })
+        let (connections, writing, resident, builder) = Default::default();
+        Ok(Self { folder, connections, writing, resident, builder })
+    }
+
+    /// From how many vectors on its writes keep a graph for approximate search. The default is 200,000.
+    #[must_use]
+    pub fn with_graph_from(mut self, vectors: usize) -> Self {
+        self.builder.threshold = vectors;
+        self
+    }
+
+    /// The threads that build that graph. The default, 0, is one for each core.
+    #[must_use]
+    pub fn with_threads(mut self, threads: usize) -> Self {
+        self.builder.threads = threads;
+        self
     }
 
     /// False for a database that is still blank.
@@ -105,7 +121,11 @@ impl Store {
     ///
     /// [`Error::Busy`] at once, if it is claimed already.
     pub fn lock(&self) -> Result<WriterLock> {
-        let file = File::create(self.folder.join(LOCK)).map_err(Error::of_system(&self.folder))?;
+        self.lock_file("writer.lock")
+    }
+
+    pub(crate) fn lock_file(&self, name: &str) -> Result<WriterLock> {
+        let file = File::create(self.folder.join(name)).map_err(Error::of_system(&self.folder))?;
         match file.try_lock() {
             Ok(()) => Ok(WriterLock(file)),
             Err(TryLockError::WouldBlock) => Err(Error::Busy(self.folder.clone())),
@@ -115,10 +135,19 @@ impl Store {
 
     /// Makes all the changes that `change` asks for, or none. They are on the disk when it returns.
     ///
+    /// In a large index, a call now and then goes on to extend the [graph](Self::with_graph_from). Other calls do not wait for that.
+    ///
     /// # Errors
     ///
     /// If `change` fails, the disk does, or another process's transaction lasts over 30 seconds.
     pub fn write<T, E: From<Error>>(&self, change: impl FnOnce(&Transaction) -> Result<T, E>) -> Result<T, E> {
+        let outcome = self.commit(change)?;
+        // The change stands whatever comes of this, and searches are exact where the graph lags.
+        self.update_graph().ok();
+        Ok(outcome)
+    }
+
+    pub(crate) fn commit<T, E: From<Error>>(&self, change: impl FnOnce(&Transaction) -> Result<T, E>) -> Result<T, E> {
         let _turn = locked(&self.writing);
         self.read(|database| {
             let inner = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
@@ -146,13 +175,18 @@ impl Store {
     ///
     /// If the index cannot be read; and so for the calls below.
     pub fn model(&self) -> Result<Option<String>> {
-        self.read(|database| database.query_one("SELECT model FROM state", [], |row| row.get(0)))
+        self.read(|database| Ok(Transaction { database, folder: &self.folder }.model()))?
     }
 
     /// How many items it has.
     pub fn count(&self) -> Result<usize> {
         self.read(|database| database.query_one("SELECT count(*) FROM items", [], |row| row.get::<_, u32>(0)))
             .map(|count| count as usize)
+    }
+
+    /// Whether it has no item.
+    pub fn is_empty(&self) -> Result<bool> {
+        self.read(|database| database.query_one("SELECT NOT EXISTS (SELECT 1 FROM items)", [], |row| row.get(0)))
     }
 
     /// The item of this id, if it has one.

@@ -3,6 +3,7 @@ use std::path::Path;
 use rusqlite::{Connection, Params, params};
 
 use crate::item::encode;
+use crate::store::APPLICATION;
 use crate::{Entry, Error, FORMAT, Id, Result};
 
 /// Changes that are made together; see [`Store::write`](crate::Store::write).
@@ -26,11 +27,11 @@ impl Transaction<'_> {
         self.delete(id)?;
         self.execute("INSERT INTO items (key, metadata) VALUES (?, ?)", params![id, metadata.to_string()])?;
         let item = self.database.last_insert_rowid();
+        let Some(first) = parts.first() else { return Ok(()) };
+        self.execute("UPDATE state SET width = ? WHERE width IS NULL", [first.vector.len() as i64])?;
+        let width = self.value::<u32>("SELECT width FROM state")? as usize;
         for (number, part) in (0i64..).zip(parts) {
-            let given = part.vector.len() as i64;
-            self.execute("UPDATE state SET width = ? WHERE width IS NULL", [given])?;
-            let width: i64 = self.value("SELECT width FROM state")?;
-            if given != width || given == 0 || !part.vector.iter().all(|value| value.is_finite()) {
+            if part.vector.len() != width || width == 0 || !part.vector.iter().all(|value| value.is_finite()) {
                 let problem = format!(
                     "{id:?} has a vector that is not {} finite values; embed it with the index's model",
                     width.max(1)
@@ -60,17 +61,16 @@ impl Transaction<'_> {
             .try_for_each(|(number, (_, to))| self.delete(to).and_then(|_| rename(&parked(number), to)))
     }
 
-    /// Adds an item with another's vectors and metadata, in place of any that has its id. It says whether there was that other.
-    pub fn copy(&self, from: &Id, to: &Id) -> Result<bool> {
+    /// Adds an item with another's vectors and metadata, in place of any that has its id.
+    pub fn copy(&self, from: &Id, to: &Id) -> Result<()> {
         if from == to {
-            return Ok(false);
+            return Ok(());
         }
         self.delete(to)?;
-        let items =
-            self.execute("INSERT INTO items (key, metadata) SELECT ?, metadata FROM items WHERE key = ?", [to, from])?;
+        self.execute("INSERT INTO items (key, metadata) SELECT ?, metadata FROM items WHERE key = ?", [to, from])?;
         let vectors = "INSERT INTO vectors (item, part, time, vector)
             SELECT ?, part, time, vector FROM vectors WHERE item = (SELECT id FROM items WHERE key = ?) ORDER BY part";
-        self.execute(vectors, params![self.database.last_insert_rowid(), from]).map(|_| items > 0)
+        self.execute(vectors, params![self.database.last_insert_rowid(), from]).map(drop)
     }
 
     /// Notes the state of the file that an item came from, in the caller's own words.
@@ -97,16 +97,16 @@ impl Transaction<'_> {
         self.execute("UPDATE state SET model = ?", [model]).map(drop)
     }
 
-    pub(crate) fn make_tables(&self, application: i32) -> Result<()> {
+    pub(crate) fn make_tables(&self) -> Result<()> {
         // Another process may have come first.
         if self.value::<i32>("PRAGMA user_version")? != 0 {
             return Ok(());
         }
-        let header = format!("PRAGMA application_id = {application}; PRAGMA user_version = {FORMAT};");
+        let header = format!("PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {FORMAT};");
         self.database.execute_batch(&(header + include_str!("schema.sql"))).map_err(Error::of_sqlite(self.folder))
     }
 
-    fn execute(&self, statement: &str, values: impl Params) -> Result<usize> {
+    pub(crate) fn execute(&self, statement: &str, values: impl Params) -> Result<usize> {
         self.database
             .prepare_cached(statement)
             .and_then(|mut it| it.execute(values))

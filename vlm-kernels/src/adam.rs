@@ -17,6 +17,8 @@ pub struct AdamStep {
     pub epsilon: f32,
     /// The share of a value that weight decay leaves.
     pub kept: f32,
+    /// The factor on the gradient, by which it is clipped.
+    pub scale: f32,
 }
 
 impl AdamStep {
@@ -42,13 +44,14 @@ impl AdamStep {
 
     #[inline(always)]
     fn update(self, old: [&[f32]; 3], gradients: &[f32], values: &mut [f32], means: &mut [f32], squares: &mut [f32]) {
-        let (Self { betas: [first, second], rate, epsilon, kept }, count) = (self, values.len());
+        let (Self { betas: [first, second], rate, epsilon, kept, scale }, count) = (self, values.len());
         // Slices of one known length let the compiler vectorise the loop.
         let (old, gradients) = ([&old[0][..count], &old[1][..count], &old[2][..count]], &gradients[..count]);
         let (means, squares) = (&mut means[..count], &mut squares[..count]);
         for at in 0..count {
-            means[at] = first * old[1][at] + (1.0 - first) * gradients[at];
-            squares[at] = second * old[2][at] + (1.0 - second) * gradients[at] * gradients[at];
+            let gradient = scale * gradients[at];
+            means[at] = first * old[1][at] + (1.0 - first) * gradient;
+            squares[at] = second * old[2][at] + (1.0 - second) * gradient * gradient;
             values[at] = kept * old[0][at] - rate * means[at] / (squares[at].sqrt() + epsilon);
         }
     }

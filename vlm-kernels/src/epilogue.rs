@@ -20,27 +20,33 @@ pub struct Epilogue<'a> {
     pub activation: Option<Activation>,
     /// Multiplies what the activation gives, `[rows, outputs]`, as a gate does.
     pub factor: Option<&'a [f32]>,
+    /// Multiplies by this function's derivative at each of these values, `[rows, outputs]`.
+    pub slope: Option<(Activation, &'a [f32])>,
     /// Added next, `[rows, outputs]`.
     pub residual: Option<&'a [f32]>,
     /// Applied to the sum.
     pub closing: Option<Activation>,
 }
 
-impl Epilogue<'_> {
+impl<'a> Epilogue<'a> {
+    #[inline(always)]
+    fn matrices(&self) -> [Option<&'a [f32]>; 3] {
+        [self.factor, self.slope.map(|(_, inputs)| inputs), self.residual]
+    }
+
     pub(crate) fn fits(&self, rows: usize, outputs: usize) -> bool {
         [self.gain, self.bias].iter().flatten().all(|values| values.len() == outputs)
-            && [self.factor, self.residual].iter().flatten().all(|values| values.len() == rows * outputs)
+            && self.matrices().iter().flatten().all(|values| values.len() == rows * outputs)
     }
 
     pub(crate) fn skip_rows(self, rows: usize, outputs: usize) -> Self {
-        let [factor, residual] =
-            [self.factor, self.residual].map(|values| values.map(|values| &values[rows * outputs..]));
-        Self { factor, residual, ..self }
+        let [factor, inputs, residual] = self.matrices().map(|values| values.map(|values| &values[rows * outputs..]));
+        Self { factor, slope: self.slope.map(|(activation, _)| activation).zip(inputs), residual, ..self }
     }
 
     #[inline(always)]
     pub(crate) fn prefetch<S: Simd>(&self, simd: S, rows: Range<usize>, columns: Range<usize>, outputs: usize) {
-        for values in [self.factor, self.residual].into_iter().flatten() {
+        for values in self.matrices().into_iter().flatten() {
             for row in rows.clone() {
                 prefetch(simd, &values[row * outputs..][columns.clone()]);
             }
@@ -73,6 +79,11 @@ impl Epilogue<'_> {
         if let Some(factor) = self.factor {
             for (row, sums) in rows.clone().zip(sums.chunks_exact_mut(2 * S::LANES)) {
                 combine::<S, true>(simd, sums, &factor[row * outputs..][columns.clone()]);
+            }
+        }
+        if let Some((activation, inputs)) = self.slope {
+            for (row, sums) in rows.clone().zip(sums.chunks_exact_mut(2 * S::LANES)) {
+                activation.times_slope(simd, &inputs[row * outputs..][columns.clone()], sums);
             }
         }
         if let Some(residual) = self.residual {

@@ -3,10 +3,11 @@ use rayon::prelude::*;
 use crate::epilogue::{Epilogue, Plain, Repacked, Sink};
 use crate::format::{Bf16, Encoding};
 use crate::isa::dispatch;
+use crate::left::Left;
 use crate::pack;
 use crate::scratch::Scratch;
 use crate::simd::Simd;
-use crate::strips::{Strip, for_each_strip};
+use crate::strips::{Strip, strips};
 use crate::tile::{LINE, Product, Split};
 use crate::{Buffer, Format, PackedMatrix, Patches, Window};
 
@@ -40,8 +41,11 @@ pub fn linear_chain(x: &[f32], layers: &[(&PackedMatrix, Epilogue)]) -> Buffer {
 ///
 /// As [`linear_chain`].
 pub fn convolve(x: Patches, layers: &[(&PackedMatrix, Epilogue)]) -> Buffer {
-    let (first, _) = layers[0];
-    let (rows, mut width) = (x.count(), x.width());
+    multiply(Left::Patches(x), layers)
+}
+
+pub(crate) fn multiply(x: Left, layers: &[(&PackedMatrix, Epilogue)]) -> Buffer {
+    let ((first, _), [rows, mut width]) = (layers[0], x.dims());
     for (weight, epilogue) in layers {
         assert!(
             (weight.isa, weight.format, weight.inputs) == (first.isa, first.format, width),
@@ -62,7 +66,7 @@ pub fn convolve(x: Patches, layers: &[(&PackedMatrix, Epilogue)]) -> Buffer {
 /// Fills `out` with the rows of the result from `first_row` on.
 fn run_band<S: Simd, E: Encoding>(
     simd: S,
-    x: Patches,
+    x: Left,
     first_row: usize,
     layers: &[(&PackedMatrix, Epilogue)],
     out: &mut [f32],
@@ -71,30 +75,21 @@ fn run_band<S: Simd, E: Encoding>(
     let tiles = Split::at_most(E::tile_rows::<S>(), out.len() / last.outputs);
     let tile_length = pack::tile_length::<S, E>;
 
-    let mut left = Buffer::take(tiles.parts * tile_length(x.width()));
-    left.par_chunks_mut(tile_length(x.width())).enumerate().for_each(|(tile, out)| {
-        Scratch::with(|scratch| {
-            simd.vectorize(
-                #[inline(always)]
-                || x.pack::<S, E>(simd, first_row + tiles.start(tile), tiles.range(tile).len(), scratch, out),
-            );
-        });
-    });
+    let mut left = x.pack::<S, E>(simd, first_row, tiles);
 
     for &(weight, epilogue) in earlier {
         // Each tile is one row of this matrix.
         let width = tile_length(weight.outputs);
         let mut next = Buffer::take(tiles.parts * width);
         let job = Job { left: &left, tiles, weight, epilogue: epilogue.skip_rows(first_row, weight.outputs) };
-        for_each_strip(&mut next, width, [0, tiles.parts].into_iter(), tile_length(2 * S::LANES), |strip| {
-            job.run::<S, E, Repacked>(simd, strip)
-        });
+        strips(&mut next, width, [0, tiles.parts].into_iter(), tile_length(2 * S::LANES))
+            .for_each(|strip| job.run::<S, E, Repacked>(simd, strip));
         left = next;
     }
 
     let job = Job { left: &left, tiles, weight: last, epilogue: last_epilogue.skip_rows(first_row, last.outputs) };
     let cuts = [0, tiles.total].into_iter();
-    for_each_strip(out, last.outputs, cuts, 2 * S::LANES, |strip| job.run::<S, E, Plain>(simd, strip));
+    strips(out, last.outputs, cuts, 2 * S::LANES).for_each(|strip| job.run::<S, E, Plain>(simd, strip));
 }
 
 /// One band's product. Each strip of its result is all its tiles times one panel.

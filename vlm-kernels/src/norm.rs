@@ -47,16 +47,23 @@ fn norm(isa: Isa, x: &[f32], gain: &[f32], bias: Option<&[f32]>, epsilon: f32) -
 
 #[inline(always)]
 fn normalise<S: Simd>(simd: S, row: &[f32], gain: &[f32], bias: Option<&[f32]>, epsilon: f32, out: &mut [f32]) {
-    let count = row.len() as f32;
-    let mean = if bias.is_some() { power_sum::<S, false>(simd, row, 0.0) / count } else { 0.0 };
-    // A second pass, since the mean of squares less the squared mean cancels badly where the mean is large.
-    let variance = power_sum::<S, true>(simd, row, mean) / count;
-    let (mean, scale) = (simd.splat(mean), simd.splat((variance + epsilon).sqrt().recip()));
+    let (mean, scale) = mean_and_scale(simd, row, bias.is_some(), epsilon);
+    let (mean, scale) = (simd.splat(mean), simd.splat(scale));
     for at in (0..row.len()).step_by(S::LANES) {
         let unit = simd.mul(simd.sub(simd.load(&row[at..]), mean), scale);
         let shift = if let Some(bias) = bias { simd.load(&bias[at..]) } else { simd.splat(0.0) };
         simd.store(simd.mul_add(unit, simd.load(&gain[at..]), shift), &mut out[at..]);
     }
+}
+
+/// What is taken from a row, and what it is then multiplied by.
+#[inline(always)]
+pub(crate) fn mean_and_scale<S: Simd>(simd: S, row: &[f32], centres: bool, epsilon: f32) -> (f32, f32) {
+    let count = row.len() as f32;
+    let mean = if centres { power_sum::<S, false>(simd, row, 0.0) / count } else { 0.0 };
+    // A second pass, since the mean of squares less the squared mean cancels badly where the mean is large.
+    let variance = power_sum::<S, true>(simd, row, mean) / count;
+    (mean, (variance + epsilon).sqrt().recip())
 }
 
 /// The sum of the values' distances from `centre`, or of their squares.

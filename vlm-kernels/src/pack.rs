@@ -6,6 +6,9 @@
 //!
 //! Both are padded with zeros.
 
+use std::ops::Range;
+
+use crate::Activation;
 use crate::format::Encoding;
 use crate::simd::{MAX_LANES, Simd};
 
@@ -29,9 +32,35 @@ impl<'a> Rows<'a> {
         Self { values: &self.values[first * self.stride..], count: count.min(self.count - first), ..self }
     }
 
+    /// For a sum across the rows: that `word` of each column from `first` on.
+    #[inline(always)]
+    fn words<S: Simd, E: Encoding>(&self, simd: S, word: usize, first: usize) -> S::Vector {
+        let row = word * E::PER_WORD;
+        E::join_lanes(simd, [simd.load(self.tail(row, first)), simd.load(self.tail(row + 1, first))])
+    }
+
+    /// Some columns with `activation` applied, in `room`, which must hold them in whole vectors.
+    #[inline(always)]
+    pub fn activated<S: Simd>(
+        self,
+        simd: S,
+        activation: Activation,
+        columns: Range<usize>,
+        room: &mut [f32],
+    ) -> Rows<'_> {
+        let stride = columns.len().next_multiple_of(S::LANES);
+        for (row, out) in room[..self.count * stride].chunks_exact_mut(stride).enumerate() {
+            for (values, out) in self.tail(row, columns.start).chunks(S::LANES).zip(out.chunks_exact_mut(S::LANES)) {
+                simd.store(simd.load(values), out);
+            }
+            activation.apply(simd, out);
+        }
+        Rows { values: room, count: self.count, width: columns.len(), stride }
+    }
+
     /// A row from `column` on; empty past the last row or column.
     #[inline(always)]
-    fn tail(&self, row: usize, column: usize) -> &'a [f32] {
+    pub fn tail(&self, row: usize, column: usize) -> &'a [f32] {
         if row < self.count && column < self.width {
             &self.values[row * self.stride..][column..self.width]
         } else {
@@ -50,10 +79,49 @@ pub(crate) fn tile_length<S: Simd, E: Encoding>(values: usize) -> usize {
 #[inline(always)]
 pub(crate) fn tile<S: Simd, E: Encoding>(simd: S, rows: Rows, out: &mut [f32]) {
     for row in 0..rows.count {
-        let chunks = out.chunks_exact_mut(E::tile_rows::<S>() * S::LANES);
-        for (values, out) in rows.tail(row, 0).chunks(E::chunk::<S>()).zip(chunks) {
-            simd.store(E::encode(simd, values), &mut out[row * S::LANES..][..S::LANES]);
+        tile_row::<S, E>(simd, rows.tail(row, 0), row, out);
+    }
+}
+
+/// Packs `values` as that `row` of a tile.
+#[inline(always)]
+pub(crate) fn tile_row<S: Simd, E: Encoding>(simd: S, values: &[f32], row: usize, out: &mut [f32]) {
+    for (values, out) in values.chunks(E::chunk::<S>()).zip(out.chunks_exact_mut(E::tile_rows::<S>() * S::LANES)) {
+        simd.store(E::encode(simd, values), &mut out[row * S::LANES..][..S::LANES]);
+    }
+}
+
+/// Packs some `columns` as the rows of one tile, so that the sum runs across the given rows.
+#[inline(always)]
+pub(crate) fn tile_from_columns<S: Simd, E: Encoding>(simd: S, rows: Rows, columns: Range<usize>, out: &mut [f32]) {
+    for (chunk, out) in out.chunks_exact_mut(E::tile_rows::<S>() * S::LANES).enumerate() {
+        for (first, out) in columns.clone().step_by(S::LANES).zip(out.chunks_mut(S::LANES * S::LANES)) {
+            let mut square = [simd.splat(0.0); MAX_LANES];
+            for (word, words) in square[..S::LANES].iter_mut().enumerate() {
+                *words = rows.words::<S, E>(simd, chunk * S::LANES + word, first);
+            }
+            for (words, out) in transpose(simd, square).into_iter().zip(out.chunks_exact_mut(S::LANES)) {
+                simd.store(words, out);
+            }
         }
+    }
+}
+
+/// [`panel_from_columns`] for all of them.
+#[inline(always)]
+pub(crate) fn panels_from_columns<S: Simd, E: Encoding>(simd: S, columns: Rows, out: &mut [f32]) {
+    let panel = 2 * S::LANES;
+    for (index, out) in out.chunks_exact_mut(panel * E::words::<S>(columns.width)).enumerate() {
+        panel_from_columns::<S, E>(simd, columns.slice(index * panel, panel), out);
+    }
+}
+
+/// [`panel_from_rows`] for all their columns.
+#[inline(always)]
+pub(crate) fn panels_from_rows<S: Simd, E: Encoding>(simd: S, rows: Rows, out: &mut [f32]) {
+    let panel = 2 * S::LANES;
+    for (index, out) in out.chunks_exact_mut(panel * E::words::<S>(rows.count)).enumerate() {
+        panel_from_rows::<S, E>(simd, rows, index * panel, out);
     }
 }
 
@@ -78,9 +146,7 @@ pub(crate) fn panel_from_columns<S: Simd, E: Encoding>(simd: S, columns: Rows, o
 pub(crate) fn panel_from_rows<S: Simd, E: Encoding>(simd: S, rows: Rows, first: usize, out: &mut [f32]) {
     for (word, out) in out.chunks_exact_mut(2 * S::LANES).enumerate() {
         for half in [0, S::LANES] {
-            let (row, column) = (word * E::PER_WORD, first + half);
-            let values = [simd.load(rows.tail(row, column)), simd.load(rows.tail(row + 1, column))];
-            simd.store(E::join_lanes(simd, values), &mut out[half..]);
+            simd.store(rows.words::<S, E>(simd, word, first + half), &mut out[half..]);
         }
     }
 }
@@ -98,7 +164,7 @@ pub(crate) fn widen<'a, S: Simd, W: Encoding>(simd: S, panel: &[f32], out: &'a m
 
 /// Zipping each vector with the one half the square below it, log₂ of the side times, transposes the square.
 #[inline(always)]
-fn transpose<S: Simd>(simd: S, mut square: [S::Vector; MAX_LANES]) -> [S::Vector; MAX_LANES] {
+pub(crate) fn transpose<S: Simd>(simd: S, mut square: [S::Vector; MAX_LANES]) -> [S::Vector; MAX_LANES] {
     for _ in 0..S::LANES.ilog2() {
         let before = square;
         for row in 0..S::LANES / 2 {

@@ -1,3 +1,5 @@
+use std::ops::Range;
+
 use rayon::prelude::*;
 
 use crate::Buffer;
@@ -32,7 +34,7 @@ impl Window {
     }
 
     /// At one place: the offset in the window of its first cell on the grid, and those cells.
-    fn cover(self, place: usize, length: usize) -> (usize, std::ops::Range<usize>) {
+    fn cover(self, place: usize, length: usize) -> (usize, Range<usize>) {
         let start = place * self.stride;
         let cell = |padded: usize| padded.saturating_sub(self.padding).min(length);
         (self.padding.saturating_sub(start).min(self.size), cell(start)..cell(start + self.size))
@@ -64,8 +66,33 @@ impl<'a> Patches<'a> {
         let mut out = Buffer::take(self.count() * channels);
         out.par_chunks_mut(channels).with_min_len(64).enumerate().for_each(|(patch, out)| {
             out.fill(f32::NEG_INFINITY);
-            for cell in self.runs(patch).flat_map(|(_, run)| run.chunks_exact(channels)) {
+            for cell in self.runs(patch).flat_map(|(_, run)| self.values[run].chunks_exact(channels)) {
                 out.iter_mut().zip(cell).for_each(|(most, &value)| *most = if *most > value { *most } else { value });
+            }
+        });
+        out
+    }
+
+    /// Each patch as a row, with zeros beyond the edges.
+    pub fn unfold(&self) -> Buffer {
+        let mut out = Buffer::take(self.count() * self.width());
+        out.par_chunks_mut(self.width()).with_min_len(64).enumerate().for_each(|(patch, out)| {
+            out.fill(0.0);
+            self.runs(patch).for_each(|(offset, run)| out[offset..][..run.len()].copy_from_slice(&self.values[run]));
+        });
+        out
+    }
+
+    /// The grids' gradient, from that of what [`unfold`](Self::unfold) gave.
+    pub fn fold(&self, gradient: &[f32]) -> Buffer {
+        let (mut out, [batch, ..]) = (Buffer::take(self.values.len()), self.dims);
+        let grids = (out.par_chunks_mut(self.values.len() / batch), gradient.par_chunks(gradient.len() / batch));
+        grids.into_par_iter().for_each(|(out, gradient)| {
+            out.fill(0.0);
+            for (patch, gradient) in gradient.chunks_exact(self.width()).enumerate() {
+                for (offset, run) in self.runs(patch) {
+                    out[run].iter_mut().zip(&gradient[offset..]).for_each(|(sum, value)| *sum += value);
+                }
             }
         });
         out
@@ -81,19 +108,16 @@ impl<'a> Patches<'a> {
         self.window.size.pow(2) * self.dims[3]
     }
 
-    /// Each stretch of a patch that lies on the grid, with its offset in the patch.
+    /// Each stretch of a patch that lies on the grid: its offset in the patch, and its place among the values.
     #[inline(always)]
-    fn runs(&self, patch: usize) -> impl Iterator<Item = (usize, &'a [f32])> {
-        let ([_, rows, cols, channels], window, values) = (self.dims, self.window, self.values);
+    fn runs(&self, patch: usize) -> impl Iterator<Item = (usize, Range<usize>)> {
+        let ([_, rows, cols, channels], window) = (self.dims, self.window);
         let (line, across, down) = (patch / window.places(cols), window.places(cols), window.places(rows));
         let ((top, covered_rows), (left, covered_cols)) =
             (window.cover(line % down, rows), window.cover(patch % across, cols));
         covered_rows.enumerate().map(move |(index, row)| {
             let first = (line / down * rows + row) * cols + covered_cols.start;
-            (
-                ((top + index) * window.size + left) * channels,
-                &values[first * channels..][..covered_cols.len() * channels],
-            )
+            (((top + index) * window.size + left) * channels, first * channels..(first + covered_cols.len()) * channels)
         })
     }
 
@@ -119,7 +143,9 @@ impl<'a> Patches<'a> {
                     gathered[filled..offset].fill(0.0);
                 }
                 filled = offset + run.len();
-                for (values, out) in run.chunks(S::LANES).zip(gathered[offset..filled].chunks_mut(S::LANES)) {
+                for (values, out) in
+                    self.values[run].chunks(S::LANES).zip(gathered[offset..filled].chunks_mut(S::LANES))
+                {
                     simd.store(simd.load(values), out);
                 }
             }

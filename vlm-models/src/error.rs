@@ -55,6 +55,9 @@ pub enum Error {
         /// The tensors' names.
         tensors: Vec<String>,
     },
+    /// A setting of a recipe is wrong.
+    #[error(transparent)]
+    Setting(#[from] vlm_core::settings::Fault),
     /// The model is not in a state to be saved.
     #[error("cannot save the model: {0}")]
     Save(String),

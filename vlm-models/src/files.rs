@@ -1,7 +1,22 @@
 use std::path::{Path, PathBuf};
 
 use crate::hub::{Hub, Snapshot};
+use crate::source::Source;
 use crate::{Error, Result};
+
+/// What a model's config says that it is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ModelKind {
+    /// CLIP or SigLIP.
+    DualEncoder,
+    /// A language model that reads pictures.
+    Multimodal,
+    /// One that was composed and saved with this library.
+    Composed,
+    /// Any other, such as a lone encoder.
+    Other,
+}
 
 /// The files of one model, in a folder or at one commit on the Hub.
 #[derive(Debug)]
@@ -30,6 +45,30 @@ impl ModelFiles {
         }
         let snapshot = Snapshot::open(hub, &name)?;
         Ok(Self { name, folder: snapshot.folder(), snapshot: Some(snapshot) })
+    }
+
+    /// What kind of model it is.
+    ///
+    /// # Errors
+    ///
+    /// If its config cannot be read.
+    pub fn kind(&self) -> Result<ModelKind> {
+        let source = Source::open(self)?;
+        Ok(match source.model_type.as_str() {
+            crate::composed::MODEL_TYPE => ModelKind::Composed,
+            _ if source.is_dual_encoder() => ModelKind::DualEncoder,
+            _ if source.config.get("vision_config").is_some() => ModelKind::Multimodal,
+            _ => ModelKind::Other,
+        })
+    }
+
+    /// The path of one of its files, if it has that.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be downloaded.
+    pub fn find(&self, name: &str) -> Result<Option<PathBuf>> {
+        self.find_any(&[name])
     }
 
     /// The name that opens it from any working folder.

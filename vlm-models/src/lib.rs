@@ -21,11 +21,11 @@ mod weights;
 mod word_pieces;
 
 pub use backbones::{DetectorProcessor, FromPretrained};
-pub use composed::{Preprocessing, Registry, Save};
+pub use composed::{Blueprint, Preprocessing, Registry, Save};
 pub use error::{Error, Result};
-pub use files::ModelFiles;
+pub use files::{ModelFiles, ModelKind};
 pub use hub::{Download, Hub};
 pub use identity::Identity;
-pub use multimodal::{Montage, Multimodal, MultimodalProcessor};
+pub use multimodal::{Lesson, LessonSettings, Montage, Multimodal, MultimodalOrigin, MultimodalProcessor};
 pub use network::{Network, Towers, random_network};
 pub use pretrained::Pretrained;

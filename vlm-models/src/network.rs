@@ -1,14 +1,14 @@
 use burn::module::{Module, ModuleMapper, Param};
 use burn::tensor::{Device, Tensor};
-use vlm_core::{Init, Precision, host};
-use vlm_encoders::{PatchEncoder, TextTransformer};
-use vlm_fusion::TwoTowers;
+use vlm_core::{AnyVision, Init, Precision, host};
+use vlm_encoders::TextTransformer;
+use vlm_fusion::{Tower, TwoTowers};
 
 use crate::families::ModelConfig;
 use crate::{Error, ModelFiles, Result};
 
-/// The network of every CLIP and SigLIP model.
-pub type Network = TwoTowers<PatchEncoder, TextTransformer>;
+/// The network of every CLIP and SigLIP model, and of the embeddings of a composed one.
+pub type Network = TwoTowers<AnyVision, TextTransformer>;
 
 /// Which towers to load. One alone takes less time and memory, and needs none of the other's files.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -43,7 +43,7 @@ pub(crate) fn assemble(config: &ModelConfig, device: &Device) -> vlm_core::Resul
     let (family, init) = (config.family, &mut Init::new(device, 0));
     let vision = config.vision.as_ref().map(|vision| family.vision_tower(vision, init)).transpose()?;
     let text = config.text.as_ref().map(|text| family.text_tower(text, init)).transpose()?;
-    TwoTowers::new(vision, text, family.similarity(init))
+    TwoTowers::new(vision.map(Tower::erased), text, family.similarity(init))
 }
 
 /// Leaves the word table on the CPU, where only the rows that are read cost anything. A multilingual

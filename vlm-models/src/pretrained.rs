@@ -1,16 +1,20 @@
-use std::fs;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use burn::module::Module;
 use burn::tensor::Device;
-use vlm_core::Precision;
+use vlm_core::layers::Similarity;
+use vlm_core::{Model, Precision, VisualKind, parameters, replace_parameters};
 use vlm_data::picture::ImageProcessor;
 use vlm_data::text::TextProcessor;
 use vlm_encoders::{PatchEncoder, TextTransformer};
+use vlm_fusion::{TwoTowers, Vlp};
+use vlm_objectives::ContrastiveConfig;
 
 use crate::families::{ModelConfig, Tokenization};
 use crate::network::{self, Network, Towers};
 use crate::weights::{self, Bindings, Checkpoint};
-use crate::{Error, Identity, ModelFiles, Result, image_settings};
+use crate::{Error, Identity, ModelFiles, ModelKind, Preprocessing, Registry, Result, image_settings};
 
 /// A dual encoder with its weights, and the preprocessing that it was trained with.
 #[derive(Debug)]
@@ -24,7 +28,7 @@ pub struct Pretrained {
     pinned_name: String,
     checkpoint: Checkpoint,
     bindings: Bindings,
-    /// The config, tokenizer and preprocessing files; `None` if a tower was left out.
+    /// The config, tokenizer and preprocessing files; `None` if a tower was left out, or the model is a composed one.
     companions: Option<Vec<PathBuf>>,
 }
 
@@ -39,6 +43,9 @@ impl Pretrained {
     /// If a file is missing or damaged, the model type is not supported, the checkpoint lacks a
     /// chosen tower, or its tensors are not exactly those that its config describes.
     pub fn load(files: &ModelFiles, towers: Towers, device: &Device) -> Result<Self> {
+        if files.kind()? == ModelKind::Composed {
+            return Self::of_composed(files, towers, device);
+        }
         let mut config = ModelConfig::read(files.get("config.json")?)?;
         config.check_has(towers)?;
         let vision = config.vision.as_ref().filter(|_| towers != Towers::Text);
@@ -80,6 +87,38 @@ impl Pretrained {
             checkpoint,
             bindings,
             companions: unused.is_empty().then_some(companions),
+        })
+    }
+
+    /// The embeddings that a composed model has before its modalities mix.
+    fn of_composed(files: &ModelFiles, towers: Towers, device: &Device) -> Result<Self> {
+        let ((task, checkpoint, bindings), path) =
+            (Registry::default().read(files, device)?, files.get("config.json")?);
+        let refuse = |problem: &str| {
+            Error::content(&path, format!("{problem}, so it gives no vectors here; load it through `Registry`"))
+        };
+        let Preprocessing { images, texts } = Preprocessing::from_files(files)?;
+        if task.model().profile().vision.takes != VisualKind::Pixels || images.is_none() || texts.is_none() {
+            return Err(refuse("the model does not take plain pictures and texts with preprocessing of its own"));
+        }
+        let contrastive =
+            task.objective::<ContrastiveConfig>().ok_or_else(|| refuse("the model has no `contrastive` objective"))?;
+        let (similarity, (vision, text, fusion)) = (contrastive.similarity().clone(), task.into_model().into_parts());
+        let parts = text.downcast_ref::<TextTransformer>().cloned().zip(vlm_fusion::embeddings_of(&fusion));
+        let (text, dual) = parts.ok_or_else(|| refuse("the model's embeddings are not of a built-in kind"))?;
+        let (vision, text) = Vlp::new(vision, text, dual).map_err(Error::settings(&path))?.into_towers();
+        let (vision, text) = ((towers != Towers::Text).then_some(vision), (towers != Towers::Image).then_some(text));
+        Ok(Self {
+            images: images.filter(|_| vision.is_some()),
+            texts: texts.filter(|_| text.is_some()),
+            network: TwoTowers::new(vision, text, similarity).map_err(Error::settings(&path))?,
+            precision: Precision::F32,
+            device: device.clone(),
+            name: files.whole_name(),
+            pinned_name: files.pinned_name(),
+            checkpoint,
+            bindings,
+            companions: None,
         })
     }
 
@@ -129,7 +168,10 @@ impl Pretrained {
     ///
     /// If its weights can no longer be read.
     pub fn text_fingerprint(&self) -> Result<String> {
-        let is_weight = |name: &&str| name.starts_with("text_") && !name.ends_with("position_ids");
+        let is_weight = |name: &&str| {
+            ["text_", "model.text.", "model.fusion."].iter().any(|start| name.starts_with(start))
+                && !name.ends_with("position_ids")
+        };
         weights::fingerprint_of(self.checkpoint.names().filter(is_weight).collect(), &self.checkpoint)
     }
 
@@ -145,15 +187,47 @@ impl Pretrained {
     ///
     /// If a tower was left out, the weights were rounded, the folder holds something, or a write fails.
     pub fn save(&self, folder: &Path) -> Result<()> {
-        let left_out = || Error::Save("a tower was left out; load it with `Towers::All`".into());
-        let companions = self.companions.as_ref().ok_or_else(left_out)?.iter().map(|path| {
-            Ok((path.file_name().unwrap_or_default(), fs::read(path).map_err(vlm_data::Error::reading(path))?))
-        });
-        weights::save(&self.network, Some(&self.bindings), &companions.collect::<Result<Vec<_>>>()?, folder)
+        self.write(&self.network, folder)
+    }
+
+    /// As [`save`](Self::save), with the weights of `trained`, which was made of this network's parts, and with its `similarity`. Adapters are merged.
+    ///
+    /// # Errors
+    ///
+    /// As [`save`](Self::save).
+    pub fn save_trained(&self, trained: &impl Module, similarity: &Similarity, folder: &Path) -> Result<()> {
+        let by_id: HashMap<_, _> =
+            parameters(&trained.valid().materialize(), None).into_iter().map(|it| (it.id, it.values)).collect();
+        let own: HashMap<_, _> =
+            parameters(similarity, None).into_iter().map(|it| (format!("similarity.{}", it.path), it.values)).collect();
+        self.write(
+            &replace_parameters(self.network.valid(), |it| own.get(&it.path).or(by_id.get(&it.id)).cloned()),
+            folder,
+        )
+    }
+
+    fn write(&self, network: &Network, folder: &Path) -> Result<()> {
+        let left_out = || {
+            Error::Save(
+                "a tower was left out, or a composed model's fusion; load it with `Towers::All`, or through `Registry`"
+                    .into(),
+            )
+        };
+        let companions = self
+            .companions
+            .as_ref()
+            .ok_or_else(left_out)?
+            .iter()
+            .map(|path| (path.file_name().unwrap_or_default(), path));
+        weights::save(network, Some((&self.bindings, &self.checkpoint)), &weights::read_companions(companions)?, folder)
     }
 
     pub(crate) fn into_vision(self) -> (PatchEncoder, ImageProcessor) {
-        self.network.vision().map(|tower| tower.encoder().clone()).zip(self.images).expect("the tower was asked for")
+        self.network
+            .vision()
+            .and_then(|tower| tower.encoder().downcast_ref().cloned())
+            .zip(self.images)
+            .expect("the tower was asked for")
     }
 
     pub(crate) fn into_text(self) -> (TextTransformer, TextProcessor) {

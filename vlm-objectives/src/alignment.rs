@@ -20,6 +20,10 @@ pub struct AlignmentConfig {
 
 impl PartConfig for AlignmentConfig {
     const KIND: &'static str = "alignment";
+
+    fn template() -> Option<Self> {
+        Some(Self::new())
+    }
 }
 
 impl ObjectiveConfig for AlignmentConfig {

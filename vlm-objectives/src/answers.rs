@@ -1,6 +1,7 @@
 use burn::config::Config;
 use burn::module::Module;
 use burn::tensor::{Tensor, TensorData};
+use vlm_core::settings::UNSET;
 use vlm_core::{Answers, Error, Init, Loss, Mean, Objective, ObjectiveConfig, PartConfig, Pass, Profile, Result, Rng};
 
 use crate::heads::Head;
@@ -15,6 +16,10 @@ pub struct AnswerClassificationConfig {
 
 impl PartConfig for AnswerClassificationConfig {
     const KIND: &'static str = "answer-classification";
+
+    fn template() -> Option<Self> {
+        Some(Self::new(UNSET))
+    }
 }
 
 impl ObjectiveConfig for AnswerClassificationConfig {

@@ -2,7 +2,9 @@ use burn::config::Config;
 use burn::module::Module;
 use burn::tensor::Tensor;
 use vlm_core::layers::Similarity;
-use vlm_core::{Error, Init, Loss, Mean, Objective, ObjectiveConfig, PartConfig, Pass, Profile, Result, Rng};
+use vlm_core::{
+    Comparison, Error, Init, Loss, Mean, Objective, ObjectiveConfig, PartConfig, Pass, Profile, Result, Rng, Selection,
+};
 
 use crate::losses;
 
@@ -39,6 +41,10 @@ impl ContrastiveConfig {
 
 impl PartConfig for ContrastiveConfig {
     const KIND: &'static str = "contrastive";
+
+    fn template() -> Option<Self> {
+        Some(Self::new())
+    }
 }
 
 impl ObjectiveConfig for ContrastiveConfig {
@@ -76,20 +82,29 @@ impl Contrastive {
 
 impl Objective for Contrastive {
     fn loss(&self, pass: &Pass, _: &mut Rng) -> Result<Loss> {
-        let ([pictures, texts], true_pairs) = (pass.embeddings()?, pass.batch().true_pairs());
-        let logits = self.similarity.logits(pictures, texts);
-        let closest = logits.clone().detach().argmax(1);
-        let is_right: Tensor<1> = true_pairs.to_tensor(&logits.device()).float().gather(1, closest).squeeze_dim(1);
-        let losses = match self.contrast {
-            Contrast::Softmax => losses::softmax_contrastive(logits, &true_pairs),
-            Contrast::Sigmoid => losses::sigmoid_contrastive(logits, &true_pairs),
-        };
-        Ok(Loss::from(Mean::of(losses)).with_metric("accuracy", Mean::of(is_right)))
+        Ok(self.compare(pass.embeddings()?, &pass.batch().true_pairs()))
+    }
+
+    fn as_comparison(&self) -> Option<&dyn Comparison> {
+        Some(self)
     }
 
     fn after_step(&mut self) {
         if self.contrast == Contrast::Softmax {
             self.similarity.limit_scale(MAX_SOFTMAX_SCALE);
         }
+    }
+}
+
+impl Comparison for Contrastive {
+    fn compare(&self, [pictures, texts]: [Tensor<2>; 2], true_pairs: &Selection) -> Loss {
+        let logits = self.similarity.logits(pictures, texts);
+        let closest = logits.clone().detach().argmax(1);
+        let is_right: Tensor<1> = true_pairs.to_tensor(&logits.device()).float().gather(1, closest).squeeze_dim(1);
+        let losses = match self.contrast {
+            Contrast::Softmax => losses::softmax_contrastive(logits, true_pairs),
+            Contrast::Sigmoid => losses::sigmoid_contrastive(logits, true_pairs),
+        };
+        Loss::from(Mean::of(losses)).with_metric("accuracy", Mean::of(is_right))
     }
 }

@@ -1,5 +1,6 @@
 use burn::config::Config;
 use burn::module::Module;
+use vlm_core::settings::UNSET;
 use vlm_core::{
     Error, Init, Loss, Mean, Objective, ObjectiveConfig, Padding, PartConfig, Pass, Profile, Result, Rng, Selection,
     Streams, Visual, VisualKind, indices,
@@ -20,6 +21,10 @@ pub struct FrameOrderConfig {
 
 impl PartConfig for FrameOrderConfig {
     const KIND: &'static str = "frame-order";
+
+    fn template() -> Option<Self> {
+        Some(Self::new(UNSET))
+    }
 }
 
 impl ObjectiveConfig for FrameOrderConfig {

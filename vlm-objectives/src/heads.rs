@@ -3,7 +3,7 @@
 use burn::module::{Module, Param};
 use burn::tensor::Tensor;
 use vlm_core::layers::{Linear, LinearConfig, Norm};
-use vlm_core::ops::Activation;
+use vlm_core::ops::{self, Activation, Epilogue};
 use vlm_core::{Error, Init, Profile, Result};
 
 /// A linear map, GELU and a norm, as in BERT's heads.
@@ -66,6 +66,7 @@ impl WordHead {
 
     /// `[items, width]` to `[items, vocabulary]`, given the model's `token_embeddings`.
     pub fn forward(&self, x: Tensor<2>, token_embeddings: Tensor<2>) -> Tensor<2> {
-        self.transform.forward(x).matmul(token_embeddings.transpose()) + self.bias.val().unsqueeze()
+        let epilogue = Epilogue { bias: Some(self.bias.val()), ..Epilogue::default() };
+        ops::linear(self.transform.forward(x).unsqueeze(), &[(&token_embeddings.into(), epilogue)]).squeeze_dim(0)
     }
 }

@@ -25,4 +25,4 @@ pub use masked_language::{MaskedLanguage, MaskedLanguageConfig};
 pub use masked_vision::{MaskedVision, MaskedVisionConfig, VisualTarget};
 pub use matching::{Matching, MatchingConfig, Negatives};
 pub use prefix_language::{CaptioningConfig, PrefixLanguage, PrefixLanguageConfig};
-pub use task::{Task, WeightedSpec};
+pub use task::{Mixing, Task, WeightedSpec};

@@ -1,9 +1,10 @@
 use burn::config::Config;
 use burn::module::Module;
 use burn::tensor::Tensor;
+use vlm_core::settings::UNSET;
 use vlm_core::{
-    Error, Init, Loss, Mean, Objective, ObjectiveConfig, PartConfig, Pass, Profile, Result, Rng, Selection, Streams,
-    Text, indices,
+    Content, Error, Init, Loss, Mean, Objective, ObjectiveConfig, PartConfig, Pass, Profile, Result, Rng, Selection,
+    Streams, Text, indices,
 };
 
 use crate::heads::WordHead;
@@ -27,6 +28,10 @@ pub struct MaskedLanguageConfig {
 
 impl PartConfig for MaskedLanguageConfig {
     const KIND: &'static str = "masked-language";
+
+    fn template() -> Option<Self> {
+        Some(Self::new(UNSET as u32))
+    }
 }
 
 impl ObjectiveConfig for MaskedLanguageConfig {
@@ -121,6 +126,10 @@ impl MaskedLanguage {
 }
 
 impl Objective for MaskedLanguage {
+    fn takes(&self, content: Content) -> bool {
+        content != Content::Pictures
+    }
+
     fn loss(&self, pass: &Pass, rng: &mut Rng) -> Result<Loss> {
         let vocabulary = pass.model().profile().vocabulary;
         let words = self.corrupt(pass.batch().text(), vocabulary, rng);

@@ -30,6 +30,10 @@ pub struct MatchingConfig {
 
 impl PartConfig for MatchingConfig {
     const KIND: &'static str = "matching";
+
+    fn template() -> Option<Self> {
+        Some(Self::new())
+    }
 }
 
 impl ObjectiveConfig for MatchingConfig {

@@ -1,8 +1,8 @@
 use burn::config::Config;
 use burn::module::Module;
 use vlm_core::{
-    Error, Init, Loss, Mean, Objective, ObjectiveConfig, PartConfig, Pass, Position, Profile, Result, Rng, Selection,
-    Text, Visibility, indices,
+    Content, Error, Init, Loss, Mean, Objective, ObjectiveConfig, PartConfig, Pass, Position, Profile, Result, Rng,
+    Selection, Text, Visibility, indices,
 };
 
 use crate::heads::WordHead;
@@ -26,10 +26,18 @@ pub struct CaptioningConfig {
 
 impl PartConfig for PrefixLanguageConfig {
     const KIND: &'static str = "prefix-language";
+
+    fn template() -> Option<Self> {
+        Some(Self::new())
+    }
 }
 
 impl PartConfig for CaptioningConfig {
     const KIND: &'static str = "captioning";
+
+    fn template() -> Option<Self> {
+        Some(Self::new())
+    }
 }
 
 impl ObjectiveConfig for PrefixLanguageConfig {
@@ -103,6 +111,10 @@ impl PrefixLanguage {
 }
 
 impl Objective for PrefixLanguage {
+    fn takes(&self, content: Content) -> bool {
+        content != Content::Pictures
+    }
+
     fn loss(&self, pass: &Pass, rng: &mut Rng) -> Result<Loss> {
         let text = pass.batch().text();
         let prefix = |row| if self.splits_at_random { rng.usize(1..end(text, row).max(2)) } else { 1 };

@@ -1,3 +1,5 @@
+use std::path::{Path, PathBuf};
+
 /// Why training stopped. The model is then as the last good step left it.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -19,6 +21,14 @@ pub enum Error {
         /// The step, counted from 1.
         step: usize,
     },
+    /// A checkpoint, or a folder, cannot be used.
+    #[error("{} {problem}", path.display())]
+    File {
+        /// The file or folder.
+        path: PathBuf,
+        /// What is wrong and what to do, worded to follow the name.
+        problem: String,
+    },
     /// A step was asked for after the schedule's last.
     #[error("all {0} steps are done, and the learning rate has reached zero; set more `steps`")]
     Finished(usize),
@@ -30,6 +40,12 @@ pub enum Error {
         /// The steps that were planned.
         steps: usize,
     },
+}
+
+impl Error {
+    pub(crate) fn file(path: &Path, problem: impl Into<String>) -> Self {
+        Self::File { path: path.into(), problem: problem.into() }
+    }
 }
 
 /// A result whose error is [`Error`].

@@ -1,7 +1,8 @@
+use std::collections::BTreeMap;
 use std::fmt;
 
 use burn::tensor::Tensor;
-use vlm_core::{Losses, Precision, Rng, Trainable, is_rounded, pack};
+use vlm_core::{Losses, Precision, Rng, Term, Trainable, is_rounded, pack};
 
 use crate::Result;
 
@@ -12,12 +13,28 @@ use crate::Result;
 pub struct Report {
     /// Each name's sum and count.
     totals: Vec<(String, f64, usize)>,
+    /// Each objective's name and weight.
+    weights: BTreeMap<String, f32>,
 }
 
 impl Report {
     /// Counts one more batch, with a single read from the device.
     pub fn add(&mut self, losses: &Losses) {
-        let named = losses.terms().iter().flat_map(|term| {
+        self.add_terms(losses.terms());
+    }
+
+    pub(crate) fn of(terms: &[Term]) -> Self {
+        let mut report = Self::default();
+        report.add_terms(terms);
+        report
+    }
+
+    fn add_terms(&mut self, terms: &[Term]) {
+        if terms.is_empty() {
+            return;
+        }
+        self.weights.extend(terms.iter().map(|term| (term.name.clone(), term.weight)));
+        let named = terms.iter().flat_map(|term| {
             let metrics = term.loss.metrics.iter().map(|(metric, mean)| (format!("{}.{metric}", term.name), mean));
             [(term.name.clone(), &term.loss.mean)].into_iter().chain(metrics)
         });
@@ -29,6 +46,11 @@ impl Report {
                 None => self.totals.push((name, sum, mean.count)),
             }
         }
+    }
+
+    /// The weighted sum of the objectives' losses.
+    pub fn total(&self) -> f64 {
+        self.weights.iter().filter_map(|(name, &weight)| Some(self.get(name)? * f64::from(weight))).sum()
     }
 
     /// One mean; `None` if nothing was counted under that name.

@@ -9,10 +9,10 @@ pub use burn::tensor::{Device, Tensor};
 pub use vlm_core::layers::{BlockConfig, Linear, LinearConfig, PoolingConfig, Transformer, TransformerConfig};
 pub use vlm_core::ops::Activation;
 pub use vlm_core::{
-    Answers, AnyConnector, AnyFusion, AnyText, AnyVision, Batch, ClassScores, Connector, DeviceChoice, Error, Fused,
-    Fusion, FusionProfile, Init, Layout, Loss, Mean, Model, Objective, ObjectiveConfig, Padding, Part, PartConfig,
-    Pass, Precision, Profile, Result, Rng, Selection, Spec, Streams, Text, TextEncoder, Tokens, Trace, Trainable,
-    Visibility, VisionEncoder, VisionProfile, Visual, VisualKind, Widths, host, pack,
+    Answers, AnyConnector, AnyFusion, AnyText, AnyVision, Batch, ClassScores, Connector, Content, DeviceChoice, Error,
+    Fused, Fusion, FusionProfile, Init, Layout, Loss, Mean, Model, Objective, ObjectiveConfig, Padding, Part,
+    PartConfig, Pass, Precision, Profile, Result, Rng, Selection, Spec, Streams, Text, TextEncoder, Tokens, Trace,
+    Trainable, Visibility, VisionEncoder, VisionProfile, Visual, VisualKind, Widths, host, pack,
 };
 pub use vlm_data::picture::{ImageProcessor, Pixels, Size};
 pub use vlm_data::text::{TextProcessor, TokenIds};
@@ -21,4 +21,4 @@ pub use vlm_encoders::*;
 pub use vlm_fusion::*;
 pub use vlm_models::{FromPretrained, Preprocessing, Registry, Save};
 pub use vlm_objectives::*;
-pub use vlm_train::{Progress, Report, TrainConfig, Trainer, evaluate};
+pub use vlm_train::{Group, LoraConfig, Progress, Report, TrainConfig, Trainer, evaluate};

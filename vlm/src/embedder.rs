@@ -2,10 +2,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use burn::tensor::Device;
+use vlm_core::AnyVision;
 use vlm_core::Rng;
 use vlm_data::picture::{ImageProcessor, find_images};
 use vlm_data::text::TextProcessor;
-use vlm_encoders::{PatchEncoder, TextTransformer};
+use vlm_encoders::TextTransformer;
 use vlm_fusion::Tower;
 use vlm_models::{Identity, Pretrained};
 
@@ -163,7 +164,7 @@ impl Embedder {
         self.engine.workers.run(|| self.model.identity())?.ok_or(Error::MissingTower("pictures"))
     }
 
-    pub(crate) fn images(&self) -> Result<(&Tower<PatchEncoder>, &ImageProcessor), &'static str> {
+    pub(crate) fn images(&self) -> Result<(&Tower<AnyVision>, &ImageProcessor), &'static str> {
         self.model.network().vision().zip(self.model.image_processor()).ok_or("pictures")
     }
 

@@ -54,5 +54,11 @@ pub enum Error {
     Threads(String),
 }
 
+impl From<vlm_core::settings::Fault> for Error {
+    fn from(fault: vlm_core::settings::Fault) -> Self {
+        Self::Model(fault.into())
+    }
+}
+
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -14,7 +14,7 @@
 //! An [`Index`] keeps such vectors on disk, up to date with your folders, and searches them.
 //! An [`Assistant`] answers questions about pictures and videos.
 //! [`few_shot`] learns a classifier from a few pictures, and [`Detector`] finds objects.
-//! To build and train a model of your own, see [`compose`], and [`check`] for its tests.
+//! To build and train a model of your own, see [`compose`], and [`check`] for its tests. A [`recipe`] trains one on real data.
 
 pub mod assistant;
 pub mod bench;
@@ -31,6 +31,7 @@ pub mod few_shot;
 pub mod index;
 mod moments;
 mod options;
+pub mod recipe;
 
 pub use assistant::{Assistant, DEFAULT_ASSISTANT};
 pub use classifier::{Classifier, DEFAULT_PROMPT, Prediction, Span};

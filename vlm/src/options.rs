@@ -13,10 +13,10 @@ use crate::{Detector, DeviceChoice, Download, Embedder, Hub, Precision, Result, 
 pub struct LoadOptions {
     towers: Towers,
     pub(crate) precision: Precision,
-    threads: usize,
+    pub(crate) threads: usize,
     device: DeviceChoice,
     burn_device: Option<Device>,
-    hub: Hub,
+    pub(crate) hub: Hub,
 }
 
 impl Default for LoadOptions {
@@ -99,7 +99,11 @@ impl LoadOptions {
     }
 
     pub(crate) fn engine(&self) -> Result<Engine> {
-        Engine::new(self.threads, self.burn_device.clone().map_or_else(|| self.device.open(), Ok)?)
+        Engine::new(self.threads, self.open_device()?)
+    }
+
+    pub(crate) fn open_device(&self) -> Result<Device> {
+        Ok(self.burn_device.clone().map_or_else(|| self.device.open(), Ok)?)
     }
 
     pub(crate) fn files(&self, model: &Path) -> Result<ModelFiles> {

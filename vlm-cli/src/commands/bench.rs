@@ -15,7 +15,7 @@ pub struct Bench {
     /// What to time
     #[arg(value_name = "CASE", default_values = ["image", "text"])]
     cases: Vec<Case>,
-    /// Items in each call; several sizes are separated by commas [default: 1,16; 1 for decode, first-token and search, and 256 for graph]
+    /// Items in each call; several sizes are separated by commas [default: 1,16; 1 for decode, first-token and search, 256 for graph, 32 for train-small and 8 for train-base]
     #[arg(long, value_name = "N", value_delimiter = ',', value_parser = count())]
     batch: Vec<usize>,
     /// Threads that call the model at once
@@ -53,6 +53,10 @@ enum Case {
     Search,
     /// GraphAdapter's training steps, on 1,000 classes of random vectors
     Graph,
+    /// Training steps of a transformer of 6 layers of width 256, on 96 tokens
+    TrainSmall,
+    /// Training steps of a transformer of 12 layers of width 768, on 196 tokens
+    TrainBase,
 }
 
 impl Bench {
@@ -65,6 +69,8 @@ impl Bench {
                 Case::Decode => ("decode", bench::Case::Decode { context: self.context }, &[1][..]),
                 Case::FirstToken => ("first-token", bench::Case::FirstToken, &[1][..]),
                 Case::Search => ("search", bench::Case::Search { items: self.items }, &[1][..]),
+                Case::TrainSmall => ("train-small", bench::Case::TrainSmall, &[32][..]),
+                Case::TrainBase => ("train-base", bench::Case::TrainBase, &[8][..]),
                 Case::Graph => ("graph", bench::Case::Graph, &[256][..]),
             };
             let weights = if self.random {

@@ -62,7 +62,7 @@ impl Index {
         })?;
         drop(tally);
         anyhow::ensure!(
-            self.folders.is_empty() || summary.removed > 0 || index.store().count()? > 0,
+            self.folders.is_empty() || summary.removed > 0 || !index.store().is_empty()?,
             super::no_pictures(&self.folders)
         );
         Ok(summary)

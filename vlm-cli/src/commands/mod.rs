@@ -7,6 +7,7 @@ mod embed;
 mod eval;
 mod index;
 mod search;
+mod train;
 
 use std::path::{Path, PathBuf};
 
@@ -19,6 +20,7 @@ pub use embed::Embed;
 pub use eval::Eval;
 pub use index::Index;
 pub use search::Search;
+pub use train::Train;
 
 fn path_text(path: &Path) -> String {
     vlm::index::Id::from(path).to_string()

@@ -37,7 +37,7 @@ impl Search {
         let (index, top) =
             (self.common.name_model(self.common.options().open_index(&self.index)?), index::Search::top(self.top));
         self.html.as_deref().map(Page::check_destination).transpose()?;
-        if index.store().count()? == 0 {
+        if index.store().is_empty()? {
             writeln!(io::stderr(), "{} is empty so far", self.index.display()).ok();
         }
         let page = &mut Page::default();

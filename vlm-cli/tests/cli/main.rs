@@ -10,4 +10,5 @@ mod index;
 #[cfg(feature = "hub")]
 mod mock_hub;
 mod on_device;
+mod train;
 mod video_qa;

@@ -1,7 +1,20 @@
 use std::any::{Any, type_name};
 use std::collections::HashSet;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::{Error, Fields, Result, Selection, Text, Visual};
+
+/// What the samples of a [`Batch`] really have. The other half is a blank.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Content {
+    /// A picture or clip, and its text.
+    #[default]
+    Pairs,
+    /// A picture or clip, whose text has no word.
+    Pictures,
+    /// A text, which reads no picture.
+    Texts,
+}
 
 /// Pairs of a picture, or clip, and its text.
 #[derive(Debug, Clone)]
@@ -11,6 +24,7 @@ pub struct Batch {
     tags: Option<Text>,
     picture_ids: Vec<u64>,
     fields: Vec<Fields>,
+    content: Content,
 }
 
 impl Batch {
@@ -20,10 +34,13 @@ impl Batch {
     ///
     /// If their numbers of rows differ.
     pub fn new(visual: Visual, text: Text) -> Result<Self> {
+        // Far from the small numbers that callers give, and different in each batch, since a step may join several.
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1 << 63);
         let [size, _] = text.dims();
-        let (picture_ids, fields) = ((0..size as u64).collect(), vec![Fields::default(); size]);
+        let first = NEXT_ID.fetch_add(size as u64, Ordering::Relaxed);
+        let (picture_ids, fields) = ((first..first + size as u64).collect(), vec![Fields::default(); size]);
         let rows = visual.batch_size();
-        Self { visual, text, tags: None, picture_ids, fields }.checked("pictures", rows)
+        Self { visual, text, tags: None, picture_ids, fields, content: Content::Pairs }.checked("pictures", rows)
     }
 
     /// Replaces the pictures.
@@ -76,6 +93,17 @@ impl Batch {
         Self { fields, ..self }.checked("sets of fields", rows)
     }
 
+    /// Says that one half of each sample is a blank. Objectives that need both then pass it over.
+    #[must_use]
+    pub fn with_content(self, content: Content) -> Self {
+        Self { content, ..self }
+    }
+
+    /// What its samples really have.
+    pub fn content(&self) -> Content {
+        self.content
+    }
+
     fn checked(self, what: &str, rows: usize) -> Result<Self> {
         if rows == self.size() {
             return Ok(self);
@@ -118,10 +146,14 @@ impl Batch {
     /// `[pictures, texts]`: the pairs that some row vouches for. Beside the diagonal, these are the
     /// other texts of a repeated picture, and the other pictures of a repeated text.
     pub fn true_pairs(&self) -> Selection {
-        let texts: Vec<&[u32]> = (0..self.size()).map(|row| self.text.row(row)).collect();
-        let known: HashSet<_> = self.picture_ids.iter().zip(&texts).collect();
-        Selection::from_fn([self.size(); 2], |picture, text| {
-            known.contains(&(&self.picture_ids[picture], &texts[text]))
-        })
+        Self::true_pairs_among(std::slice::from_ref(self))
+    }
+
+    /// As [`true_pairs`](Self::true_pairs), for the rows of several batches, one after another.
+    pub fn true_pairs_among(batches: &[Self]) -> Selection {
+        let rows = batches.iter().flat_map(|it| (0..it.size()).map(|row| (it.picture_ids[row], it.text.row(row))));
+        let rows: Vec<_> = rows.collect();
+        let known: HashSet<_> = rows.iter().copied().collect();
+        Selection::from_fn([rows.len(); 2], |picture, text| known.contains(&(rows[picture].0, rows[text].1)))
     }
 }

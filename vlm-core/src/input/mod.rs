@@ -7,7 +7,7 @@ mod labels;
 mod text;
 mod visual;
 
-pub use batch::Batch;
+pub use batch::{Batch, Content};
 pub use boxes::Boxes;
 pub use fields::Fields;
 pub use labels::{Answers, ClassScores};

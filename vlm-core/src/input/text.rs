@@ -104,6 +104,10 @@ impl Text {
         self.words.in_row(row).next_back().map_or(1, |last| last + 1)
     }
 
+    pub(crate) fn has_segments(&self) -> bool {
+        self.segments.is_some()
+    }
+
     /// What each token may see.
     pub fn visibility(&self) -> &Visibility {
         &self.visibility

@@ -2,11 +2,13 @@ use burn::config::Config;
 use burn::module::Module;
 use burn::tensor::Tensor;
 
+use super::recompute::recomputing;
 use super::{Attention, FeedForward, LinearConfig, Norm, NormKind, NormPlacement, NormSpan, Residual};
 use crate::cache::LayerCache;
 use crate::ops::{Activation, Rotation};
+use crate::settings::UNSET;
 use crate::tokens::take;
-use crate::{Error, Init, Mask, Result, Tokens, Trace};
+use crate::{Error, Init, Mask, Result, Tokens, Trace, Training};
 
 /// The settings of a [`Block`].
 #[derive(Config, Debug, PartialEq)]
@@ -48,9 +50,16 @@ pub struct BlockConfig {
     pub other_biases: Option<bool>,
     /// What is normalised of queries and keys, if anything, before they are rotated.
     pub query_key_norm: Option<NormSpan>,
+    /// The share of each sublayer's output that is zeroed in training, if any.
+    pub dropout: Option<f32>,
 }
 
 impl BlockConfig {
+    /// For a [template](crate::PartConfig::template).
+    pub fn template() -> Self {
+        Self::new(UNSET, UNSET, UNSET)
+    }
+
     /// Creates the block.
     ///
     /// # Errors
@@ -64,6 +73,7 @@ impl BlockConfig {
                 return Err(Error::Config { field: "head_width", problem: "must be even for rotary positions".into() });
             }
         }
+        Error::check_range("dropout", self.dropout.unwrap_or(0.0), 0.0..=0.99)?;
         Ok(Block {
             attention: self.attention(self.width, init)?,
             cross_attention: self.memory_width.map(|width| self.attention(width, init)).transpose()?,
@@ -104,19 +114,19 @@ impl BlockConfig {
     }
 
     fn residual<S>(&self, sublayer: S, init: &Init) -> Residual<S> {
-        Residual::new(sublayer, self.norm(init), self.norm_placement)
+        Residual::new(sublayer, self.norm(init), self.norm_placement).with_dropout(self.dropout.unwrap_or(0.0))
     }
 }
 
 /// What a [`Block`] needs besides its input.
 #[derive(Debug, Clone, Copy)]
 pub struct Context<'a> {
-    mask: &'a Mask,
-    memory: Option<&'a Tokens>,
-    positions: Option<&'a Tensor<3>>,
-    memory_positions: Option<&'a Tensor<3>>,
-    read: Option<&'a [usize]>,
-    rotation: Option<&'a Rotation>,
+    pub(super) mask: &'a Mask,
+    pub(super) memory: Option<&'a Tokens>,
+    pub(super) positions: Option<&'a Tensor<3>>,
+    pub(super) memory_positions: Option<&'a Tensor<3>>,
+    pub(super) read: Option<&'a [usize]>,
+    pub(super) rotation: Option<&'a Rotation>,
 }
 
 impl<'a> Context<'a> {
@@ -143,10 +153,6 @@ impl<'a> Context<'a> {
     pub(super) fn with_rotation(self, rotation: Option<&'a Rotation>) -> Self {
         Self { rotation, ..self }
     }
-
-    pub(super) fn mask(&self) -> &Mask {
-        self.mask
-    }
 }
 
 /// The transformer block: self-attention, optional cross-attention, and a feed-forward network.
@@ -169,6 +175,14 @@ impl Block {
     }
 
     pub(super) fn run(&self, x: Tensor<3>, context: &Context, cache: Option<&mut LayerCache>) -> Tensor<3> {
+        let recomputes = Training::current().recompute && cache.is_none() && !Trace::is_recording();
+        recomputes
+            .then(|| recomputing(self, &x, context))
+            .flatten()
+            .unwrap_or_else(|| self.transform(x, context, cache))
+    }
+
+    pub(super) fn transform(&self, x: Tensor<3>, context: &Context, cache: Option<&mut LayerCache>) -> Tensor<3> {
         let placed = |x: Tensor<3>, positions: Option<&Tensor<3>>| positions.cloned().into_iter().fold(x, Tensor::add);
         let mut x = self.attention.forward(x, |attention, x, skip| {
             let keys = placed(x.clone(), context.positions);

@@ -9,6 +9,7 @@ mod feed_forward;
 mod linear;
 mod norm;
 mod pooling;
+mod recompute;
 mod residual;
 mod similarity;
 mod transformer;

@@ -39,8 +39,8 @@ impl PoolingConfig {
     }
 }
 
-/// Reduces each sequence to one vector. See [`PoolingConfig`].
-#[derive(Module, Debug)]
+/// Reduces each sequence to one vector. See [`PoolingConfig`]; the default is the mean.
+#[derive(Module, Debug, Default)]
 pub struct Pooling {
     #[module(skip)]
     position: Option<Position>,

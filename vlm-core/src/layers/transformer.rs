@@ -22,6 +22,11 @@ pub struct TransformerConfig {
 }
 
 impl TransformerConfig {
+    /// For a [template](crate::PartConfig::template).
+    pub fn template() -> Self {
+        Self::new(BlockConfig::template(), crate::settings::UNSET)
+    }
+
     /// Pre-norm blocks whose feed-forward networks are four times as wide, with a norm after the last.
     pub fn pre_norm(width: usize, heads: usize, depth: usize) -> Self {
         Self::new(BlockConfig::new(width, heads, width.saturating_mul(4)), depth)
@@ -182,7 +187,7 @@ impl Transformer {
             let [batch, length, _] = x.dims();
             let rotation = self.config.block.rotary_base.map(|base| {
                 let keys = cache.as_ref().map_or(length, |cache| cache.length());
-                let positions = context.mask().counted_positions([batch, length, keys]);
+                let positions = context.mask.counted_positions([batch, length, keys]);
                 Rotation::new(&positions, self.config.block.width_of_a_head(), base, &x.device())
             });
             let (context, mut caches) =

@@ -23,6 +23,9 @@ pub enum Activation {
 impl Activation {
     /// Applies the function to every element.
     pub fn apply<const D: usize>(self, x: Tensor<D>) -> Tensor<D> {
+        if let Some(y) = super::cpu::training::activate(&x, self) {
+            return y;
+        }
         match self {
             // All of burn's backends but the default one give GELU the gradient of its approximation.
             Self::Gelu if x.is_autodiff() && x.device() != host() => {

@@ -2,7 +2,7 @@ use burn::tensor::ops::AttentionModuleOptions;
 use burn::tensor::{Tensor, activation, module};
 
 use super::cpu;
-use crate::{Hardware, Mask, Precision, Visibility};
+use crate::{Hardware, Mask, Precision, Training, Visibility};
 
 /// burn's flash kernel for tensor cores takes whole stages of queries, which no grid of patches makes by itself.
 const FLASH_QUERIES: usize = 64;
@@ -41,9 +41,9 @@ impl Heads {
     }
 }
 
-/// Scaled dot-product attention .
+/// Scaled dot-product attention.
 ///
-/// A query whose keys are all hidden gives zeros. `precision` is that of the products.
+/// A query whose keys are all hidden gives zeros. `precision` is that of the products, unless a [`Training`] is running.
 ///
 /// # Shapes
 ///
@@ -57,11 +57,15 @@ pub fn attention(
     mask: &Mask,
     precision: Precision,
 ) -> Tensor<3> {
-    let heads = heads.into();
+    let (heads, precision) =
+        (heads.into(), if Training::is_running() { Training::current().precision } else { precision });
     if let Some(y) = cpu::attention([&query, &key, &value], heads, mask, precision) {
         return y;
     }
     let (key, value, heads) = (heads.widen(key), heads.widen(value), heads.queries);
+    if let Some(y) = cpu::training::attention([&query, &key, &value], heads, mask) {
+        return y;
+    }
     let ([batch, queries, width], [_, keys, _], device) = (query.dims(), key.dims(), query.device());
     let may_flash = Hardware::of(&device) != Hardware::Cpu && !device.is_autodiff();
     // Causality hides padding at the end from every real query, and spares a GPU a mask in each layer.

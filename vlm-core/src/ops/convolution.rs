@@ -22,6 +22,9 @@ pub fn convolve(x: Tensor<4>, window: Window, layers: &[(&Weight, Epilogue)]) ->
         let Some(((weight, epilogue), later)) = layers.split_first().filter(|_| window != Window::POINT) else {
             return linear(x.reshape([batch, rows * cols, channels]), layers);
         };
+        if let Some(patches) = cpu::training::unfold(&x, window, weight) {
+            return linear(patches, layers);
+        }
         let y = weight.multiply(x, |x, matrix| {
             let [outputs, _] = matrix.dims();
             let kernel = matrix.reshape([outputs, window.size, window.size, channels]).permute([0, 3, 1, 2]);

@@ -1,7 +1,7 @@
 use burn::tensor::{Tensor, module};
 
 use super::{Activation, cpu};
-use crate::{Precision, Weight};
+use crate::Weight;
 
 /// What follows a product, in the order of the fields. A kernel does it all in the same pass.
 #[derive(Debug, Clone, Default)]
@@ -43,9 +43,9 @@ impl Epilogue {
 /// - each weight: `[outputs, inputs]`
 /// - result: `[batch, length, outputs]`
 pub fn linear(x: Tensor<3>, layers: &[(&Weight, Epilogue)]) -> Tensor<3> {
-    cpu::linear(&x, layers).unwrap_or_else(|| {
+    cpu::linear(&x, layers).or_else(|| cpu::training::linear(x.clone(), layers)).unwrap_or_else(|| {
         layers.iter().cloned().fold(x, |x, (weight, mut epilogue)| {
-            let bias = epilogue.bias.take_if(|_| epilogue.gain.is_none() && weight.precision() == Precision::F32);
+            let bias = epilogue.bias.take_if(|_| epilogue.gain.is_none() && weight.half_on(&x.device()).is_none());
             epilogue.apply(weight.multiply(x, |x, matrix| module::linear(x, matrix.transpose(), bias)))
         })
     })

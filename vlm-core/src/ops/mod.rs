@@ -8,6 +8,7 @@ mod attention;
 mod convolution;
 pub(crate) mod cpu;
 mod cross_entropy;
+pub(crate) mod derivative;
 mod linear;
 mod norm;
 mod roi_align;

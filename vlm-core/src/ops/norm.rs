@@ -9,12 +9,15 @@ use super::cpu;
 /// - `x` and the result: `[batch, length, width]`
 /// - `gain`, `bias`: `[width]`
 pub fn layer_norm(x: Tensor<3>, gain: Tensor<1>, bias: Tensor<1>, epsilon: f64) -> Tensor<3> {
-    cpu::layer_norm(&x, &gain, &bias, epsilon).unwrap_or_else(|| module::layer_norm(x, gain, Some(bias), epsilon))
+    cpu::layer_norm(&x, &gain, &bias, epsilon)
+        .or_else(|| cpu::training::norm(&x, &gain, Some(&bias), epsilon))
+        .unwrap_or_else(|| module::layer_norm(x, gain, Some(bias), epsilon))
 }
 
 /// Divides each vector of `[batch, length, width]` by its root mean square, then scales it by `gain`.
 pub fn rms_norm(x: Tensor<3>, gain: Tensor<1>, epsilon: f64) -> Tensor<3> {
     cpu::rms_norm(&x, &gain, epsilon)
+        .or_else(|| cpu::training::norm(&x, &gain, None, epsilon))
         .unwrap_or_else(|| x.clone() / (x.square().mean_dim(2) + epsilon).sqrt() * gain.unsqueeze())
 }
 

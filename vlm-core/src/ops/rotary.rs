@@ -24,9 +24,13 @@ impl Rotation {
         Self { cosines, sines }
     }
 
+    pub(crate) fn without_autodiff(&self) -> Self {
+        Self { cosines: self.cosines.clone().without_autodiff(), sines: self.sines.clone().without_autodiff() }
+    }
+
     /// Turns each head of `[batch, length, heads × head_width]`. A value's partner is half a head away.
     pub fn apply(&self, x: Tensor<3>) -> Tensor<3> {
-        cpu::rotate(&x, self).unwrap_or_else(|| {
+        cpu::rotate(&x, self).or_else(|| cpu::training::rotate(&x, self)).unwrap_or_else(|| {
             let (dims @ [batch, length, width], [_, _, pairs]) = (x.dims(), self.sines.dims());
             let x = x.reshape([batch, length, width / (2 * pairs), 2 * pairs]);
             let [first, second] = [0, pairs].map(|start| x.clone().narrow(3, start, pairs));

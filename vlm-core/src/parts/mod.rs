@@ -17,7 +17,7 @@ pub use connector::{AnyConnector, Connector};
 pub use erased::{Erased, Plays};
 pub use fusion::{AnyFusion, Fused, Fusion, FusionProfile, Streams, Widths};
 pub use model::{Model, Profile};
-pub use objective::{AnyObjective, Objective, ObjectiveConfig};
+pub use objective::{AnyObjective, Comparison, Objective, ObjectiveConfig};
 pub use pass::Pass;
 pub use spec::{PartConfig, Spec};
 pub use text::{AnyText, TextEncoder};

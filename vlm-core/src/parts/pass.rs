@@ -2,7 +2,7 @@ use std::cell::OnceCell;
 
 use burn::tensor::{Device, Tensor};
 
-use crate::{Batch, Error, Fused, Model, Result, Streams, Text, Tokens};
+use crate::{Batch, Content, Error, FrozenPart, Fused, Model, Padding, Result, Streams, Text, Tokens, Visual};
 
 /// One model bound to one batch.
 ///
@@ -17,13 +17,20 @@ pub struct Pass<'a> {
     tags: OnceCell<Option<Tokens>>,
     embeddings: OnceCell<[Tensor<2>; 2]>,
     fused: OnceCell<Fused>,
+    frozen: [Option<FrozenPart>; 2],
 }
 
 impl<'a> Pass<'a> {
     /// Computes nothing yet.
     pub fn new(model: &'a dyn Model, batch: &'a Batch) -> Self {
-        let (vision, text, tags, embeddings, fused) = Default::default();
-        Self { model, batch, vision, text, tags, embeddings, fused }
+        let (vision, text, tags, embeddings, fused, frozen) = Default::default();
+        Self { model, batch, vision, text, tags, embeddings, fused, frozen }
+    }
+
+    /// Takes the clean encodings of a frozen vision encoder, and of a frozen text encoder, from where they are kept.
+    #[must_use]
+    pub fn with_frozen(self, vision: Option<FrozenPart>, text: Option<FrozenPart>) -> Self {
+        Self { frozen: [vision, text], ..self }
     }
 
     /// The model.
@@ -41,14 +48,29 @@ impl<'a> Pass<'a> {
         self.model.token_embeddings().device()
     }
 
-    /// The encoded pictures.
+    /// The encoded pictures. For texts alone, it is one token of padding.
     pub fn vision(&self) -> Result<Tokens> {
-        once(&self.vision, || self.model.encode_vision(self.batch.visual(), None))
+        let encode = |input: &Visual| self.model.encode_vision(input, None);
+        once(&self.vision, || match (self.batch.visual(), &self.frozen[0]) {
+            _ if self.batch.content() == Content::Texts => {
+                let dims = [self.batch.size(), 1, self.model.profile().vision.width];
+                let padding = Padding::from_lengths(&vec![0; dims[0]], 1)?;
+                Tokens::new(Tensor::zeros(dims, &self.device())).with_padding(Some(padding))
+            }
+            (Visual::Pixels(pixels), Some(frozen)) => frozen.pictures(pixels, |new| encode(&Visual::Pixels(new))),
+            (Visual::Frames(clips, None), Some(frozen)) => {
+                frozen.pictures(clips, |new| encode(&Visual::Frames(new, None)))
+            }
+            (input, _) => encode(input),
+        })
     }
 
     /// The encoded texts.
     pub fn text(&self) -> Result<Tokens> {
-        once(&self.text, || self.model.encode_text(self.batch.text()))
+        once(&self.text, || match &self.frozen[1] {
+            Some(frozen) => frozen.texts(self.batch.text(), &self.device(), |new| self.model.encode_text(new)),
+            None => self.model.encode_text(self.batch.text()),
+        })
     }
 
     /// The batch's tags, if the fusion reads them.

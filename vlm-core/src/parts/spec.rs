@@ -7,6 +7,11 @@ use crate::{Error, Result};
 pub trait PartConfig: Serialize + DeserializeOwned + 'static {
     /// The name of this kind of part in a saved model.
     const KIND: &'static str;
+
+    /// Its defaults, which a recipe may then leave out. Sizes that have none are [`UNSET`](crate::settings::UNSET).
+    fn template() -> Option<Self> {
+        None
+    }
 }
 
 /// How to build a part again: what a saved model holds beside the weights.

@@ -2,7 +2,7 @@ use burn::tensor::{Device, Tensor, TensorData};
 
 /// The first takes the kernels, and the second ordinary burn operations.
 pub fn devices() -> [Device; 2] {
-    [Device::flex(), Device::flex().autodiff()]
+    [Device::flex(), Device::flex().autodiff().gradient_checkpointing()]
 }
 
 pub fn tensor<const D: usize>(values: &[f32], shape: [usize; D], device: &Device) -> Tensor<D> {

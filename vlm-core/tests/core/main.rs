@@ -2,6 +2,7 @@
 
 mod block;
 mod common;
+mod gradients;
 mod optimizer;
 mod packing;
 mod tokens;

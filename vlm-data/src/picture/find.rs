@@ -62,8 +62,12 @@ pub fn looks_like_a_picture(path: &Path) -> bool {
 }
 
 fn is_picture(file: &Path) -> bool {
+    has_picture_extension(file) || starts_like_a_picture(file)
+}
+
+pub(crate) fn has_picture_extension(file: &Path) -> bool {
     let extension = file.extension().unwrap_or_default();
-    EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) || starts_like_a_picture(file)
+    EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
 }
 
 /// BMP and PNM are left out: their two-letter signatures also begin ordinary texts.

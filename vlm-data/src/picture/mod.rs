@@ -12,7 +12,7 @@ mod source;
 mod tiling;
 
 pub use decode::{MAX_DECODED_BYTES, MAX_SIDE};
-pub(crate) use find::{find_files, find_images_to_depth, is_hidden};
+pub(crate) use find::{find_files, find_images_to_depth, has_picture_extension, is_hidden};
 pub use find::{find_images, looks_like_a_picture};
 pub use pixels::Pixels;
 pub use processor::{ImageProcessor, ImageProcessorConfig};

@@ -39,6 +39,21 @@ impl ImageSource<'_> {
         Ok(resize_and_crop(&picture, Resize::Exact(Size { width, height }), None, Filter::Bilinear))
     }
 
+    /// What lies within `[left, top, right, bottom]`, in pixels of the upright picture.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot be read, or nothing of it lies there.
+    pub fn part(&self, corners: [f32; 4]) -> Result<ImageSource<'static>> {
+        let whole = self.thumbnail(u32::MAX)?;
+        let [left, top, right, bottom] =
+            std::array::from_fn(|at| (corners[at].round() as u32).min([whole.width(), whole.height()][at % 2]));
+        if right <= left || bottom <= top {
+            return Err(Error::Input("the box holds nothing of the picture; correct it".into()));
+        }
+        Ok(image::imageops::crop_imm(&whole, left, top, right - left, bottom - top).to_image().into())
+    }
+
     pub(super) fn open(&self) -> Result<Picture<'_>> {
         match self {
             Self::File(path) => {

@@ -4,9 +4,10 @@ mod ffmpeg;
 mod find;
 mod questions;
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-pub(crate) use find::looks_like_a_video;
+pub(crate) use find::{find_videos, looks_like_a_video};
 pub use questions::{Question, QuestionFiles, QuestionSet, VideoQuestions};
 
 use crate::picture::{ImageSource, find_images};
@@ -121,6 +122,30 @@ impl Video {
             (0..parts).map(|part| self.index_at((part as f64 + 0.5) * self.duration() / parts as f64)).collect();
         indices.dedup();
         self.decode(&indices, visit).map(drop)
+    }
+
+    /// As [`sample`](Self::sample), among the frames that are shown within `seconds`. None is repeated.
+    ///
+    /// # Errors
+    ///
+    /// If there is none, a frame cannot be decoded, or `keep` fails.
+    pub fn sample_within<T>(
+        &self,
+        seconds: &Range<f64>,
+        wanted: usize,
+        keep: impl FnMut(Frame) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        if seconds.is_empty() || seconds.start >= self.duration() {
+            return Err(Error::content(
+                &self.path,
+                format!("has no frame from {} to {} s; correct the times", seconds.start, seconds.end),
+            ));
+        }
+        let [first, last] = [seconds.start, seconds.end].map(|moment| self.index_at(moment));
+        let mut indices: Vec<_> =
+            sample_frames(last + 1 - first, wanted.clamp(1, MAX_FRAMES)).into_iter().map(|it| first + it).collect();
+        indices.dedup();
+        self.decode(&indices, keep)
     }
 
     /// The frame that is shown `moment` seconds after the start.

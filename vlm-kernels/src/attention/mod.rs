@@ -1,3 +1,4 @@
+mod backward;
 mod cache;
 
 use std::f32::consts::LOG2_E;
@@ -5,13 +6,15 @@ use std::f32::consts::LOG2_E;
 pub use cache::KeyValueCache;
 use cache::{Panels, panel_lengths};
 
+use rayon::prelude::*;
+
 use crate::activation::exp2;
 use crate::format::Encoding;
 use crate::isa::dispatch;
 use crate::pack::{self, Rows};
 use crate::scratch::Scratch;
 use crate::simd::Simd;
-use crate::strips::{Strip, for_each_strip};
+use crate::strips::{Strip, strips};
 use crate::tile::{MAX_ROWS, Product, Split};
 use crate::{Buffer, Format, Isa};
 
@@ -76,7 +79,7 @@ impl Attention<'_> {
         let bands = Split { total: self.batch * queries, parts: self.batch * parts };
         let cuts = (0..=bands.parts).map(|band| bands.start(band));
         let mut out = Buffer::take(self.query.len());
-        for_each_strip(&mut out, self.width(), cuts, self.head_width, |strip| {
+        strips(&mut out, self.width(), cuts, self.head_width).for_each(|strip| {
             Scratch::with(|scratch| {
                 dispatch!(isa, format, |simd, E| simd.vectorize(
                     #[inline(always)]
@@ -103,6 +106,22 @@ impl Attention<'_> {
         self.key_heads * self.head_width
     }
 
+    /// Zero for each key that is kept, and −∞ for the others and past the end.
+    fn fill_key_bias(&self, sequence: usize, key_bias: &mut [f32]) {
+        let (_, keys) = self.lengths();
+        for (key, bias) in key_bias.iter_mut().enumerate() {
+            let is_seen = key < keys && self.keep.is_none_or(|keep| keep[sequence * keys + key]);
+            *bias = if is_seen { 0.0 } else { f32::NEG_INFINITY };
+        }
+    }
+
+    /// The reach of some queries, and how many leading keys they see between them.
+    #[inline(always)]
+    fn reach_of(&self, first: usize, rows: usize) -> (Option<&[usize]>, usize) {
+        let (reach, (_, keys)) = (self.reach.map(|reach| &reach[first..][..rows]), self.lengths());
+        (reach, reach.map_or(keys, |reach| reach.iter().fold(0, |most, &reach| reach.max(most)).min(keys)))
+    }
+
     /// Lays out one head of keys and values in `keys` and `values`, unless a cache has them so.
     #[inline(always)]
     fn panels<'a, S: Simd, E: Encoding>(
@@ -112,7 +131,7 @@ impl Attention<'_> {
         keys: &'a mut [f32],
         values: &'a mut [f32],
     ) -> Panels<'a> {
-        let (panel, (_, count), stride) = (2 * S::LANES, self.lengths(), self.key_width());
+        let ((_, count), stride) = (self.lengths(), self.key_width());
         let [key, value] = match self.source {
             Source::Cached(cache) => return cache.head::<S, E>(sequence, head),
             Source::Plain(key, value) => [key, value].map(|all| Rows {
@@ -122,12 +141,8 @@ impl Attention<'_> {
                 stride,
             }),
         };
-        for (index, out) in keys.chunks_exact_mut(panel * E::words::<S>(self.head_width)).enumerate() {
-            pack::panel_from_columns::<S, E>(simd, key.slice(index * panel, panel), out);
-        }
-        for (index, out) in values.chunks_exact_mut(panel * E::words::<S>(count)).enumerate() {
-            pack::panel_from_rows::<S, E>(simd, value, index * panel, out);
-        }
+        pack::panels_from_columns::<S, E>(simd, key, keys);
+        pack::panels_from_rows::<S, E>(simd, value, values);
         Panels { keys, values, value_words: E::words::<S>(count) }
     }
 
@@ -157,17 +172,13 @@ impl Attention<'_> {
         ]);
         let head = strip.number() / (self.heads / self.key_heads);
         let panels = self.panels::<S, E>(simd, [sequence, head], key_panels, value_panels);
-        for (key, bias) in key_bias.iter_mut().enumerate() {
-            let is_seen = key < keys && self.keep.is_none_or(|keep| keep[sequence * keys + key]);
-            *bias = if is_seen { 0.0 } else { f32::NEG_INFINITY };
-        }
+        self.fill_key_bias(sequence, key_bias);
 
         let scale = LOG2_E / (self.head_width as f32).sqrt();
         let tiles = Split::at_most(E::tile_rows::<S>(), band.len());
         for tile in 0..tiles.parts {
             let (first, rows) = (band.start + tiles.start(tile), tiles.range(tile).len());
-            let reach = self.reach.map(|reach| &reach[first..][..rows]);
-            let seen = reach.map_or(keys, |reach| reach.iter().fold(0, |most, &reach| reach.max(most)).min(keys));
+            let (reach, seen) = self.reach_of(first, rows);
             let span = E::words::<S>(seen) * E::PER_WORD;
 
             let left = &mut query_tile[..pack::tile_length::<S, E>(self.head_width)];
@@ -227,6 +238,19 @@ fn multiply<S: Simd, E: Encoding>(
     }
 }
 
+/// Scales the scores and adds their bias, and gives the highest in every lane.
+#[inline(always)]
+fn scale_to_peak<S: Simd>(simd: S, scores: &mut [f32], bias: &[f32], scale: f32) -> S::Vector {
+    // Starting from a finite peak keeps a wholly hidden row at zero, where −∞ would give NaN.
+    let mut peak = simd.splat(f32::MIN);
+    for (scores, bias) in scores.chunks_exact_mut(S::LANES).zip(bias.chunks_exact(S::LANES)) {
+        let scaled = simd.mul_add(simd.load(scores), simd.splat(scale), simd.load(bias));
+        simd.store(scaled, scores);
+        peak = simd.max(peak, scaled);
+    }
+    simd.splat(simd.max_lane(peak))
+}
+
 /// Softmax without its division: writes one row of a tile, and gives the row's total.
 #[inline(always)]
 fn exponentiate<S: Simd, E: Encoding>(
@@ -236,15 +260,7 @@ fn exponentiate<S: Simd, E: Encoding>(
     scale: f32,
     tile_row: &mut [f32],
 ) -> f32 {
-    // Starting from a finite peak keeps a wholly hidden row at zero, where −∞ would give NaN.
-    let mut peak = simd.splat(f32::MIN);
-    for (scores, bias) in scores.chunks_exact_mut(S::LANES).zip(bias.chunks_exact(S::LANES)) {
-        let scaled = simd.mul_add(simd.load(scores), simd.splat(scale), simd.load(bias));
-        simd.store(scaled, scores);
-        peak = simd.max(peak, scaled);
-    }
-    let peak = simd.splat(simd.max_lane(peak));
-
+    let peak = scale_to_peak(simd, scores, bias, scale);
     let mut total = simd.splat(0.0);
     for (chunk, scores) in scores.chunks_exact(E::chunk::<S>()).enumerate() {
         let mut weights = [total; 2];

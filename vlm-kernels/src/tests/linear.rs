@@ -36,6 +36,7 @@ fn products_and_epilogues_match_f64() {
                 [rows * inputs, outputs * inputs, outputs, outputs, rows * outputs, rows * outputs]
                     .map(|count| random(rng, count));
             let epilogue = Epilogue {
+                slope: None,
                 gain: rng.bool().then_some(&gain),
                 bias: rng.bool().then_some(&bias),
                 activation: rng.choice(ACTIVATIONS).filter(|_| rng.bool()),

@@ -2,6 +2,7 @@
 
 mod adam;
 mod attention;
+mod backward;
 mod inner_products;
 mod linear;
 mod norm;

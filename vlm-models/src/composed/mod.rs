@@ -1,6 +1,8 @@
 //! Composed models as files: `config.json`, which says how to build each part, `model.safetensors`,
 //! and `preprocessing.json`.
 
+mod blueprint;
+mod kinds;
 mod preprocessing;
 mod registry;
 mod save;
@@ -9,11 +11,12 @@ use serde::{Deserialize, Serialize};
 use vlm_core::Spec;
 use vlm_objectives::WeightedSpec;
 
+pub use blueprint::Blueprint;
 pub use preprocessing::Preprocessing;
 pub use registry::Registry;
 pub use save::Save;
 
-const MODEL_TYPE: &str = "vlp";
+pub(crate) const MODEL_TYPE: &str = "vlp";
 /// The version of all three files.
 const FORMAT: u64 = 1;
 

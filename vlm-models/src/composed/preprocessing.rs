@@ -26,7 +26,16 @@ impl Preprocessing {
     ///
     /// If the file cannot be had, or is damaged.
     pub fn load(model: impl AsRef<Path>) -> Result<Self> {
-        let path = ModelFiles::open(model, &Hub::default())?.get(FILE)?;
+        Self::from_files(&ModelFiles::open(model, &Hub::default())?)
+    }
+
+    /// As [`load`](Self::load), from files that are open already.
+    ///
+    /// # Errors
+    ///
+    /// As [`load`](Self::load).
+    pub fn from_files(files: &ModelFiles) -> Result<Self> {
+        let path = files.get(FILE)?;
         let preprocessing: Self = read_json(&path)?;
         let lengths: Vec<_> = preprocessing.texts.iter().map(|texts| ("max_length", texts.max_length)).collect();
         vlm_core::Error::check_sizes(&lengths).map_err(Error::settings(&path))?;

@@ -1,4 +1,3 @@
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use burn::tensor::Device;
@@ -19,9 +18,10 @@ use vlm_objectives::{
     MaskedLanguageConfig, MaskedVisionConfig, MatchingConfig, PrefixLanguageConfig, Task,
 };
 
+use super::kinds::Kinds;
 use super::{Description, FORMAT, MODEL_TYPE};
 use crate::settings::read_config;
-use crate::weights::{self, Checkpoint, KeyMap};
+use crate::weights::{self, Bindings, Checkpoint, KeyMap};
 use crate::{Error, Hub, ModelFiles, Result};
 
 type Built<T> = vlm_core::Result<T>;
@@ -30,46 +30,16 @@ type Built<T> = vlm_core::Result<T>;
 ///
 /// Within a role, a kind replaces an earlier one of the same name.
 pub struct Registry {
-    vision: Kinds<(), AnyVision>,
-    text: Kinds<(), AnyText>,
-    fusion: Kinds<Widths, AnyFusion>,
-    objectives: Kinds<(Task<AnyVlp>, f32), Task<AnyVlp>>,
-}
-
-/// For each kind in one role, what builds a `T` from its spec and an `A`.
-struct Kinds<A, T>(BTreeMap<&'static str, Builder<A, T>>);
-type Builder<A, T> = Box<dyn Fn(&Spec, A, &Kinds<A, T>, &mut Init) -> Built<T> + Send + Sync>;
-
-impl<A: 'static, T: 'static> Kinds<A, T> {
-    fn add<C: PartConfig>(&mut self, build: impl Fn(C, A, &mut Init) -> Built<T> + Send + Sync + 'static) {
-        self.0.insert(C::KIND, Box::new(move |spec, argument, _, init| build(spec.config()?, argument, init)));
-    }
-
-    fn add_around<C: PartConfig>(&mut self, build: impl Fn(C, T, &mut Init) -> Built<T> + Send + Sync + 'static) {
-        let around = move |spec: &Spec, argument, kinds: &Self, init: &mut Init| {
-            let inner =
-                spec.inner.as_ref().ok_or(vlm_core::Error::Config { field: "inner", problem: "is missing".into() })?;
-            build(spec.config()?, kinds.build(inner, argument, init)?, init)
-        };
-        self.0.insert(C::KIND, Box::new(around));
-    }
-
-    fn build(&self, spec: &Spec, argument: A, init: &mut Init) -> Built<T> {
-        let build = self.0.get(spec.kind.as_str()).ok_or_else(|| {
-            let known = self.0.keys().copied().collect::<Vec<_>>().join(", ");
-            vlm_core::Error::Refused(format!(
-                "the kind {:?} is not one of {known}; add it to the `Registry`",
-                spec.kind
-            ))
-        })?;
-        build(spec, argument, self, init)
-    }
+    pub(super) vision: Kinds<(), AnyVision>,
+    pub(super) text: Kinds<(), AnyText>,
+    pub(super) fusion: Kinds<Widths, AnyFusion>,
+    pub(super) objectives: Kinds<(Task<AnyVlp>, f32), Task<AnyVlp>>,
 }
 
 impl Default for Registry {
     fn default() -> Self {
         let (vision, text, fusion, objectives) = Default::default();
-        Self { vision: Kinds(vision), text: Kinds(text), fusion: Kinds(fusion), objectives: Kinds(objectives) }
+        Self { vision, text, fusion, objectives }
             .with_vision(PatchEncoderConfig::init)
             .with_vision(ResNetConfig::init)
             .with_vision(RegionEncoderConfig::init)
@@ -176,7 +146,19 @@ impl Registry {
     ///
     /// If a file cannot be had or is damaged, a kind is unknown, or the tensors are not exactly those described.
     pub fn load(&self, model: impl AsRef<Path>, device: &Device) -> Result<Task<AnyVlp>> {
-        let files = ModelFiles::open(model, &Hub::default())?;
+        Ok(pack(self.from_files(&ModelFiles::open(model, &Hub::default())?, device)?, Precision::F32))
+    }
+
+    /// As [`load`](Self::load), from files that are open already, and not yet packed.
+    ///
+    /// # Errors
+    ///
+    /// As [`load`](Self::load).
+    pub fn from_files(&self, files: &ModelFiles, device: &Device) -> Result<Task<AnyVlp>> {
+        self.read(files, device).map(|(task, ..)| task)
+    }
+
+    pub(crate) fn read(&self, files: &ModelFiles, device: &Device) -> Result<(Task<AnyVlp>, Checkpoint, Bindings)> {
         let path = files.get("config.json")?;
         let (config, model_type) = read_config(&path)?;
         if model_type != MODEL_TYPE {
@@ -194,13 +176,10 @@ impl Registry {
             vlm_core::Error::Refused(_) => Error::content(&path, cause.to_string()),
             _ => Error::settings(&path)(cause),
         })?;
-        let (task, _) = weights::load(
-            task,
-            &Checkpoint::open_verbatim(&files)?,
-            &KeyMap { keeps_frozen: true, ..KeyMap::default() },
-        )?;
+        let checkpoint = Checkpoint::open_verbatim(files)?;
+        let (task, bindings) = weights::load(task, &checkpoint, &KeyMap { keeps_frozen: true, ..KeyMap::default() })?;
         files.remember();
-        Ok(pack(task, Precision::F32))
+        Ok((task, checkpoint, bindings))
     }
 
     fn task(&self, description: &Description, init: &mut Init) -> Built<Task<AnyVlp>> {

@@ -5,9 +5,9 @@ use vlm_core::Init;
 
 use super::decoder::{self, Decoder};
 use super::family::{self, Assumed, Family, Vision};
-use super::{Multimodal, MultimodalProcessor, smol_vlm};
+use super::{Multimodal, MultimodalOrigin, MultimodalProcessor, smol_vlm};
 use crate::source::Source;
-use crate::weights::{self, Checkpoint, KeyMap};
+use crate::weights::{self, Bindings, Checkpoint, KeyMap};
 use crate::{Error, FromPretrained, ModelFiles, Result};
 
 /// Families and releases of transformers nest the parts under different names.
@@ -33,6 +33,23 @@ impl FromPretrained for Multimodal {
     type Processor = MultimodalProcessor;
 
     fn from_files(files: &ModelFiles, device: &Device) -> Result<(Self, MultimodalProcessor)> {
+        Self::read(files, device).map(|(model, processor, ..)| (model, processor))
+    }
+}
+
+impl Multimodal {
+    /// As [`from_files`](FromPretrained::from_files), with what saves it again. A word table that is tied to the head is frozen.
+    ///
+    /// # Errors
+    ///
+    /// As [`FromPretrained::pretrained`].
+    pub fn for_training(files: &ModelFiles, device: &Device) -> Result<(Self, MultimodalProcessor, MultimodalOrigin)> {
+        let (model, processor, checkpoint, bindings) = Self::read(files, device)?;
+        let origin = MultimodalOrigin::new(files, checkpoint, bindings)?;
+        Ok((origin.freeze_tied(model), processor, origin))
+    }
+
+    fn read(files: &ModelFiles, device: &Device) -> Result<(Self, MultimodalProcessor, Checkpoint, Bindings)> {
         let source = Source::open(files)?;
         let (family, decoder) = read(&source)?;
         let Assumed { placeholder, is_tied, .. } = family.assumed();
@@ -44,13 +61,12 @@ impl FromPretrained for Multimodal {
         let model = assemble(&*family, &decoder, device).map_err(Error::settings(&source.path))?;
         let checkpoint = Checkpoint::open(files)?;
         let keys = keys(&*family, &checkpoint, settings.tie_word_embeddings || decoder.is_tied);
-        let model = weights::load(model, &checkpoint, &keys)?.0.cut(&*family).map_err(Error::settings(&source.path))?;
+        let (model, bindings) = weights::load(model, &checkpoint, &keys)?;
+        let model = model.cut(&*family).map_err(Error::settings(&source.path))?;
         files.remember();
-        Ok((model, processor))
+        Ok((model, processor, checkpoint, bindings))
     }
-}
 
-impl Multimodal {
     /// One with random weights, for timing: as the config among `files` describes it, or else SmolVLM-256M.
     ///
     /// # Errors

@@ -4,13 +4,17 @@ mod decoder;
 mod family;
 mod instruct_blip;
 mod intern_vl;
+mod lesson;
 mod llava;
 mod load;
+mod origin;
 mod processor;
 mod smol_vlm;
 
 use burn::module::Module;
 use burn::tensor::{Device, Tensor};
+pub use lesson::{Lesson, LessonSettings};
+pub use origin::MultimodalOrigin;
 pub use processor::MultimodalProcessor;
 use vlm_adapters::Aggregation;
 use vlm_core::{AnyConnector, Precision, Text, Visual};

@@ -15,6 +15,15 @@ use crate::{Error, Result};
 #[derive(Debug, Default)]
 pub(crate) struct Bindings(pub(super) BTreeMap<ParamId, (Key, Vec<usize>)>);
 
+impl Bindings {
+    /// The parameters that share their values in the checkpoint with another.
+    pub fn tied(&self) -> Vec<ParamId> {
+        let sharers =
+            |key: &Key| self.0.values().filter(|(other, _)| (&other.name, other.part) == (&key.name, key.part)).count();
+        self.0.iter().filter(|(_, (key, _))| sharers(key) > 1).map(|(&id, _)| id).collect()
+    }
+}
+
 /// Gives every parameter of `module` its tensor. Each is converted when it is first used.
 ///
 /// Fails on a tensor that is missing, of the wrong shape, or unused and not ignored.

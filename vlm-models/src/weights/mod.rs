@@ -11,7 +11,7 @@ pub(crate) use checkpoint::Checkpoint;
 pub(crate) use fingerprint::{fingerprint, fingerprint_of};
 pub(crate) use key_map::KeyMap;
 pub(crate) use load::{Bindings, load};
-pub(crate) use save::save;
+pub(crate) use save::{read_companions, save};
 
 /// The safetensors metadata key that versions what this library saves, and the current version.
 const FORMAT: (&str, &str) = ("vlm_format", "1");

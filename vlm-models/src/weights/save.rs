@@ -2,22 +2,24 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use burn::module::{Module, ModuleVisitor, Param, ParamId};
 use burn::tensor::{Bool, Int, Tensor, TensorData};
 use safetensors::{Dtype, View};
-use vlm_data::files::folder_of;
+use serde_json::Value;
+use vlm_data::files::{folder_of, read_json};
 
-use super::{Bindings, FORMAT};
+use super::{Bindings, Checkpoint, FORMAT};
 use crate::{Error, Result};
 
 /// Writes a model's folder, whole or not at all: its small `files`, and `module` as safetensors.
 ///
-/// Tensors get the names and shapes that they were loaded from, or without `bindings`, the module's own.
+/// With an `origin`, tensors get the names and shapes that they were loaded from, and its tensors that were not loaded are
+/// copied. Without one, they get the module's own.
 pub(crate) fn save(
     module: &impl Module,
-    bindings: Option<&Bindings>,
+    origin: Option<(&Bindings, &Checkpoint)>,
     files: &[(&OsStr, Vec<u8>)],
     folder: &Path,
 ) -> Result<()> {
@@ -27,8 +29,25 @@ pub(crate) fn save(
     if folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
         return Err(Error::content(folder, "is not empty; save the model to a new folder"));
     }
-    let mut collector = Collector { bindings, path: Vec::new(), tensors: BTreeMap::new() };
+    let mut collector = Collector {
+        bindings: origin.map(|it| it.0),
+        path: Vec::new(),
+        tensors: BTreeMap::new(),
+        strangers: Vec::new(),
+    };
     module.visit(&mut collector);
+    if let Some(path) = collector.strangers.first() {
+        return Err(Error::Save(format!("its `{path}` has no place in the checkpoint that it was loaded from")));
+    }
+    for (name, stored) in origin.iter().flat_map(|(_, checkpoint)| &checkpoint.tensors) {
+        if let (Some(float), false) = (stored.float, collector.tensors.contains_key(name)) {
+            let values = float.decode(stored.bytes().map_err(vlm_data::Error::reading(&stored.path))?, &stored.shape);
+            collector.tensors.insert(
+                name.clone(),
+                Stack { dtype: Dtype::F32, shape: stored.shape.clone(), parts: [(0, values)].into() },
+            );
+        }
+    }
     // transformers refuses a file whose metadata does not name its framework.
     let metadata = [("format", "pt"), FORMAT].map(|(key, value)| (key.to_owned(), value.to_owned()));
 
@@ -36,7 +55,9 @@ pub(crate) fn save(
         let parent = folder_of(folder);
         fs::create_dir_all(parent)?;
         let scratch = tempfile::tempdir_in(parent)?;
-        files.iter().try_for_each(|(name, content)| fs::write(scratch.path().join(name), content))?;
+        for (path, content) in files.iter().map(|(name, content)| (scratch.path().join(name), content)) {
+            fs::create_dir_all(folder_of(&path)).and_then(|()| fs::write(&path, content))?;
+        }
         let weights = scratch.path().join("model.safetensors");
         safetensors::serialize_to_file(collector.tensors, Some(metadata.into()), &weights)
             .map_err(std::io::Error::other)?;
@@ -47,16 +68,44 @@ pub(crate) fn save(
     Ok(write().map_err(vlm_data::Error::writing(folder))?)
 }
 
+/// The small files that go with saved weights. A config is made to say that those are f32, or transformers would round them as it loads.
+pub(crate) fn read_companions<'a>(
+    files: impl Iterator<Item = (&'a OsStr, &'a PathBuf)>,
+) -> Result<Vec<(&'a OsStr, Vec<u8>)>> {
+    fn widen(config: &mut Value) {
+        for (key, value) in config.as_object_mut().into_iter().flatten() {
+            if ["dtype", "torch_dtype"].contains(&key.as_str()) && value.is_string() {
+                *value = "float32".into()
+            } else {
+                widen(value)
+            }
+        }
+    }
+
+    let read = |(name, path): (&'a OsStr, &PathBuf)| {
+        if name != "config.json" {
+            return Ok((name, fs::read(path).map_err(vlm_data::Error::reading(path))?));
+        }
+        let mut config = read_json(path)?;
+        widen(&mut config);
+        Ok((name, format!("{config:#}\n").into()))
+    };
+    files.map(read).collect()
+}
+
 struct Collector<'a> {
     bindings: Option<&'a Bindings>,
     path: Vec<String>,
     tensors: BTreeMap<String, Stack>,
+    /// The paths of parameters that have no binding.
+    strangers: Vec<String>,
 }
 
 impl Collector<'_> {
     fn add(&mut self, id: ParamId, dtype: Dtype, data: TensorData) {
-        let (name, part, shape) = match self.bindings.map(|bindings| &bindings.0[&id]) {
-            Some((key, shape)) => (key.name.clone(), key.part, shape.clone()),
+        let (name, part, shape) = match self.bindings.map(|bindings| bindings.0.get(&id)) {
+            Some(None) => return self.strangers.push(self.path.join(".")),
+            Some(Some((key, shape))) => (key.name.clone(), key.part, shape.clone()),
             None => (self.path.join("."), 0, data.shape().to_vec()),
         };
         self.tensors.entry(name).or_insert(Stack { dtype, shape, parts: BTreeMap::new() }).parts.insert(part, data);

@@ -4,8 +4,8 @@ use burn::config::Config;
 use burn::module::Module;
 use burn::tensor::Tensor;
 use vlm_core::{
-    Error, Init, Loss, Mean, Objective, ObjectiveConfig, Padding, PartConfig, Pass, Profile, Result, Rng, Selection,
-    Streams, Tokens,
+    Content, Error, Init, Loss, Mean, Objective, ObjectiveConfig, Padding, PartConfig, Pass, Profile, Result, Rng,
+    Selection, Streams, Tokens,
 };
 
 use target::Truth;
@@ -26,6 +26,10 @@ pub struct MaskedVisionConfig {
 
 impl PartConfig for MaskedVisionConfig {
     const KIND: &'static str = "masked-vision";
+
+    fn template() -> Option<Self> {
+        Some(Self::new(VisualTarget::Features))
+    }
 }
 
 impl ObjectiveConfig for MaskedVisionConfig {
@@ -85,6 +89,10 @@ impl MaskedVision {
 }
 
 impl Objective for MaskedVision {
+    fn takes(&self, content: Content) -> bool {
+        content != Content::Texts
+    }
+
     fn loss(&self, pass: &Pass, rng: &mut Rng) -> Result<Loss> {
         let (real, MaskedVisionConfig { target, rate }) = (pass.vision()?.content().real(), self.config.clone());
         let truth = target.truth(pass, &real)?;

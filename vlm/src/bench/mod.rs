@@ -6,6 +6,7 @@ mod graph;
 mod search;
 mod timing;
 mod towers;
+mod train;
 
 use std::path::Path;
 use std::time::Duration;
@@ -39,6 +40,10 @@ pub enum Case {
     },
     /// GraphAdapter's training, on 1,000 classes of 16 random vectors of width 768. Its items are steps, and it reads no model.
     Graph,
+    /// Steps of the [`Trainer`](vlm_train::Trainer), on a pre-norm transformer of 6 layers of width 256, and 96 tokens. It reads no model.
+    TrainSmall,
+    /// The same for 12 layers of width 768, and 196 tokens.
+    TrainBase,
 }
 
 impl Case {
@@ -93,6 +98,8 @@ impl Bench {
                 return Err(Error::Argument("the encoder case has no random weights; load this model's own".into()));
             }
             (Case::Search { items }, _) => (search::load(items)?, Precision::F32),
+            (Case::TrainSmall, _) => train::load([6, 256, 96], options.precision, &engine)?,
+            (Case::TrainBase, _) => train::load([12, 768, 196], options.precision, &engine)?,
             (Case::Graph, _) => (graph::load(&engine)?, Precision::F32),
         };
         Ok(Self { workload, precision: precision.resolve(&engine.device), engine })

@@ -1,5 +1,6 @@
 use vlm_data::picture::{Pixels, Size};
 use vlm_data::text::TokenIds;
+use vlm_encoders::PatchEncoder;
 use vlm_models::{Network, Pretrained, random_network};
 
 use super::{Call, Case, Weights, Workload};
@@ -34,7 +35,7 @@ impl Workload for Network {
 
         let call = match (self.vision(), self.text()) {
             (Some(tower), _) => {
-                let side = tower.encoder().image_size() as u32;
+                let side = tower.encoder().downcast_ref().map_or(224, PatchEncoder::image_size) as u32;
                 let pixels = Pixels::from_fn(Size { width: side, height: side }, |channel, y, x| {
                     ((channel + x * y) as f32).sin()
                 });

@@ -1,9 +1,12 @@
 use burn::tensor::{Device, Tensor};
-use vlm_core::{Result, Visual};
+use vlm_core::{AnyVision, Result, Visual};
 use vlm_data::picture::Pixels;
 use vlm_data::text::TokenIds;
 use vlm_encoders::{PatchEncoder, TextTransformer};
 use vlm_fusion::Tower;
+
+/// Stands for the work of a vision encoder that is not a plain ViT.
+const USUAL_TOKENS: usize = 256;
 
 /// A tower, as the engine sees it.
 pub(crate) trait Encode: Sync {
@@ -16,11 +19,11 @@ pub(crate) trait Encode: Sync {
     fn forward(&self, batch: &[&Self::Prepared], round_up: fn(usize) -> usize, device: &Device) -> Result<Tensor<2>>;
 }
 
-impl Encode for Tower<PatchEncoder> {
+impl Encode for Tower<AnyVision> {
     type Prepared = Pixels;
 
     fn tokens(&self) -> usize {
-        self.encoder().length()
+        self.encoder().downcast_ref().map_or(USUAL_TOKENS, PatchEncoder::length)
     }
 
     fn is_truncated(_: &Pixels) -> bool {

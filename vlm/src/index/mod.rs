@@ -58,7 +58,7 @@ impl LoadOptions {
     }
 
     fn index(&self, store: Store) -> Index {
-        Index { store, models: Models::new(self.clone()), interval: DEFAULT_INTERVAL }
+        Index { store: store.with_threads(self.threads), models: Models::new(self.clone()), interval: DEFAULT_INTERVAL }
     }
 }
 

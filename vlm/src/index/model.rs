@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use vlm_index::{Store, Transaction};
 use vlm_models::Identity;
 
+use super::origin::to_json;
 use crate::{DEFAULT_MODEL, Embedder, Error, LoadOptions, Result, Towers};
 
 /// What an index stores of its model.
@@ -75,7 +76,7 @@ impl Models {
         match parse(transaction.model()?, store)?.map(|recorded| (recorded.difference(own), recorded)) {
             Some((Some(difference), recorded)) => Err(refusal(store, &recorded, model, difference)),
             Some((None, recorded)) if recorded.pictures.name == own.pictures.name => Ok(()),
-            _ => Ok(transaction.set_model(&serde_json::to_string(own).expect("it is plain data"))?),
+            _ => Ok(transaction.set_model(&to_json(own))?),
         }
     }
 

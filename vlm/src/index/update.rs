@@ -138,7 +138,7 @@ impl<R: FnMut(Event)> Update<'_, R> {
         self.index.store.write(|transaction| {
             self.index.models.record(transaction, &self.index.store)?;
             transaction.rename(&plan.renames.iter().map(|(from, to, _)| (id(from), id(to))).collect::<Vec<_>>())?;
-            plan.copies.iter().try_for_each(|(from, to, _)| transaction.copy(&id(from), &id(to)).map(drop))?;
+            plan.copies.iter().try_for_each(|(from, to, _)| transaction.copy(&id(from), &id(to)))?;
             let arrivals = plan.renames.iter().chain(&plan.copies).map(|(_, to, origin)| (to, origin));
             for (path, origin) in arrivals.chain(plan.touched.iter().map(|(path, origin)| (path, origin))) {
                 transaction.set_origin(&id(path), &to_json(origin))?;

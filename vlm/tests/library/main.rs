@@ -17,4 +17,5 @@ mod published;
 mod published_backbones;
 mod reference;
 mod texts;
+mod training;
 mod weights;

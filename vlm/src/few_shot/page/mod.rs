@@ -84,7 +84,7 @@ impl<'a> Page<'a> {
                     meta charset="utf-8";
                     meta name="viewport" content="width=device-width, initial-scale=1";
                     title { "Few-shot report" }
-                    style { (PreEscaped(include_str!("style.css"))) }
+                    style { (PreEscaped(include_str!("../../chart.css"))) }
                 }
                 body {
                     h1 { "Few-shot report" }

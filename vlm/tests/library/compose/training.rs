@@ -25,7 +25,7 @@ fn the_rate_rises_straight_and_falls_along_a_cosine() {
 fn steps_follow_adamw_with_all_gradients_clipped_together() {
     let (task, batch) = answering();
     let config = TrainConfig::new(4).with_learning_rate(0.01).with_weight_decay(0.5).with_max_gradient_norm(Some(0.05));
-    let mut trainer = Trainer::new(task, config.clone()).unwrap();
+    let mut trainer = Trainer::new(task, config.clone()).unwrap().with_precision(Precision::F32);
     let mut moments = std::collections::HashMap::new();
     for step in 1..=4 {
         let before = trainer.model().clone();

@@ -97,3 +97,80 @@ fn other_folders_and_files_are_kept_and_a_later_or_damaged_index_is_named() {
         assert_mentions(Store::create(&index), &[mention]);
     }
 }
+
+#[test]
+fn a_large_index_keeps_a_graph_that_follows_changes_and_can_be_lost() {
+    let (folder, rng) = (TempDir::new().unwrap(), &mut Rng::with_seed(1));
+    let writer = Store::create(folder.path()).unwrap().with_graph_from(2000);
+    let graphs = || {
+        let files = folder.path().read_dir().unwrap().map(|file| file.unwrap().path());
+        files.filter(|path| path.extension().is_some_and(|it| it == "usearch")).collect::<Vec<_>>()
+    };
+    // Like a model's, these share a large mean, and the queries lie elsewhere.
+    let point = |mean: f32, rng: &mut Rng| (0..24).map(|_| mean + rng.f32()).collect::<Vec<_>>();
+    let mut held = std::collections::BTreeMap::<usize, Vec<f32>>::new();
+    let (reader, mut before) = (Store::open(folder.path()).unwrap(), Vec::new());
+    // What is added and removed, and whether the graph's file is then a new one.
+    let rounds = [
+        (0..1900, 0..0, false),
+        (1900..4000, 0..0, true),
+        (4000..4150, 0..99, false),
+        (4150..4400, 0..0, true),
+        (0..0, 99..1500, true),
+    ];
+    for (added, removed, is_replaced) in rounds {
+        let changes = writer.write(|transaction| {
+            for number in added {
+                let parts = vec![held.entry(number).or_insert(point(9.0, rng)).clone().into()];
+                transaction.upsert(&Entry { id: number.to_string().into(), metadata: number.into(), parts })?;
+            }
+            held.retain(|number, _| !removed.contains(number));
+            removed.into_iter().try_for_each(|number| transaction.delete(&number.to_string().into()).map(drop))
+        });
+        changes.unwrap();
+        assert_eq!((graphs().len(), graphs() != before), ((held.len() > 2000).into(), is_replaced));
+        before = graphs();
+
+        for one_in in [1, 7, 500] {
+            let (mut found, mut due) = (0, 0);
+            for query in (0..20).map(|_| point(-0.5, rng)) {
+                let score = |number: &usize| held[number].iter().zip(&query).map(|(a, b)| a * b).sum::<f32>();
+                let mut best: Vec<_> = held.keys().filter(|it| *it % one_in == 0).map(|it| (score(it), *it)).collect();
+                best.sort_by(|a, b| b.0.total_cmp(&a.0));
+                let best: Vec<_> = best.into_iter().take(10).map(|(_, number)| number).collect();
+                let number = |item: &Item| item.metadata.as_u64().unwrap() as usize;
+                let accepts = |item: &Item| number(item).is_multiple_of(one_in);
+                let [approximate, exact] = [Search::top(10), Search::top(10).exact()].map(|search| {
+                    reader
+                        .search(&query, search.among(&accepts))
+                        .unwrap()
+                        .iter()
+                        .map(|hit| number(&hit.item))
+                        .collect::<Vec<_>>()
+                });
+                assert_eq!((&exact, approximate.len()), (&best, best.len()));
+                (found, due) = (found + approximate.iter().filter(|it| best.contains(it)).count(), due + best.len());
+            }
+            assert!(found * 100 >= due * 97, "{found} of {due}, among one in {one_in}");
+        }
+    }
+
+    let query = point(-0.5, rng);
+    let best = reader.search(&query, Search::top(5).exact()).unwrap();
+    std::thread::scope(|scope| {
+        (0..16).for_each(|_| drop(scope.spawn(|| assert_eq!(reader.search(&query, Search::top(5)).unwrap(), best))))
+    });
+    drop(reader);
+    let mut bytes = std::fs::read(&before[0]).unwrap();
+    bytes[100..].fill(0xff);
+    std::fs::write(&before[0], bytes).unwrap();
+    assert_eq!(Store::open(folder.path()).unwrap().search(&query, Search::top(5)).unwrap(), best);
+    std::fs::remove_file(&before[0]).unwrap();
+    let delete = |numbers: std::ops::Range<usize>| {
+        writer.write(|it| numbers.into_iter().try_for_each(|number| it.delete(&number.to_string().into()).map(drop)))
+    };
+    delete(0..0).unwrap();
+    assert_eq!(graphs().len(), 1);
+    delete(0..4000).unwrap();
+    assert_eq!(graphs().len(), 0);
+}

@@ -1,9 +1,8 @@
+mod step;
+
 use burn::module::Module;
 use serde::{Deserialize, Serialize};
-use vlm_core::{
-    AnyObjective, Batch, Error, Init, Losses, Model, ObjectiveConfig, Part, Pass, Result, Rng, Spec, Term, Trainable,
-    device_of,
-};
+use vlm_core::{AnyObjective, Error, Init, Model, ObjectiveConfig, Part, Result, Rng, Spec, device_of};
 
 /// A model with the weighted objectives that train it. It is one burn module, heads included.
 #[derive(Module, Debug)]
@@ -15,6 +14,18 @@ pub struct Task<M> {
     /// For the next head. The device is not kept, since the model may move.
     #[module(skip)]
     seeds: Rng,
+    #[module(skip)]
+    mixing: Mixing,
+}
+
+/// How a step of training uses a [`Task`]'s objectives. Evaluation always runs them all.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Mixing {
+    /// All of them, times their weights.
+    #[default]
+    Summed,
+    /// One of them, drawn by weight, as in UNITER.
+    Sampled,
 }
 
 /// How one objective of a [`Task`] was made.
@@ -30,7 +41,19 @@ pub struct WeightedSpec {
 impl<M: Model + Part> Task<M> {
     /// A task with no objective yet. Their heads will be seeded from `init`.
     pub fn new(model: M, init: &mut Init) -> Self {
-        Self { model, objectives: Vec::new(), specs: Vec::new(), seeds: Rng::with_seed(init.seed()) }
+        Self {
+            model,
+            objectives: Vec::new(),
+            specs: Vec::new(),
+            seeds: Rng::with_seed(init.seed()),
+            mixing: Mixing::Summed,
+        }
+    }
+
+    /// How a step uses the objectives.
+    #[must_use]
+    pub fn with_mixing(self, mixing: Mixing) -> Self {
+        Self { mixing, ..self }
     }
 
     /// Adds an objective, with a head that is built to fit the model.
@@ -95,26 +118,6 @@ impl<M: Model + Part> Task<M> {
             0 => kind.clone(),
             earlier => format!("{kind}-{}", earlier + 1),
         }
-    }
-}
-
-impl<M: Model + Part> Trainable for Task<M> {
-    type Batch = Batch;
-
-    fn losses(&self, batch: &Batch, rng: &mut Rng) -> Result<Losses> {
-        let pass = Pass::new(&self.model, batch);
-        let term = |(index, objective): (usize, &AnyObjective)| {
-            let name = self.name(index);
-            // A generator each, so that one objective's number of draws does not shift another's.
-            let loss = objective.part().loss(&pass, &mut rng.fork()).map_err(in_objective(&name))?;
-            Ok(Term { name, weight: self.specs[index].weight, loss })
-        };
-        let terms = self.objectives.iter().enumerate().map(term).collect::<Result<_>>()?;
-        Losses::new(terms).ok_or_else(|| Error::Refused("the task has no objective; add one with `Task::with`".into()))
-    }
-
-    fn after_step(&mut self) {
-        self.objectives.iter_mut().for_each(|objective| objective.part_mut().after_step());
     }
 }
 

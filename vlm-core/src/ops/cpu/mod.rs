@@ -1,19 +1,17 @@
 //! The one bridge from burn's tensors to `vlm-kernels`.
 //!
-//! Each function gives `None` unless all its tensors are f32, on the CPU, and outside autodiff. The
-//! caller then runs ordinary operations, so no gradient is ever dropped.
+//! Each function here gives `None` unless all its tensors are f32, on the CPU, and outside autodiff. The caller then
+//! tries its counterpart in [`training`], and then ordinary operations, so no gradient is ever dropped.
 
-use std::ops::Deref;
+mod memory;
+pub(super) mod training;
 
-use burn::backend::Flex;
-use burn::backend::flex::FlexTensor;
-use burn::tensor::{AllocationProperty, Bytes, DType, Device, Tensor, TensorData};
-use vlm_kernels::{
-    self as kernels, AdamStep, Buffer, Format, Isa, KeyValueCache, PackedMatrix, Patches, Source, Window,
-};
+use burn::tensor::{Device, Tensor};
+use memory::{Host, tensor};
+use vlm_kernels::{self as kernels, AdamStep, Format, Isa, KeyValueCache, PackedMatrix, Patches, Source, Window};
 
 use super::{Activation, Epilogue, Heads, Rotation};
-use crate::{Mask, Precision, Trace, Visibility, Weight, host};
+use crate::{Mask, Padding, Precision, Trace, Visibility, Weight, host};
 
 /// The name of the instruction set that the CPU kernels use, such as `avx2`.
 pub fn instruction_set() -> &'static str {
@@ -72,7 +70,7 @@ fn products<const D: usize>(
     let layers = held.iter().map(|(matrix, epilogue, terms)| {
         let [gain, bias, factor, residual] = terms.each_ref().map(Option::as_deref);
         let [activation, closing] = [epilogue.activation, epilogue.closing].map(|it| it.map(kernel_activation));
-        (*matrix, kernels::Epilogue { gain, bias, activation, factor, residual, closing })
+        (*matrix, kernels::Epilogue { gain, bias, activation, factor, residual, closing, slope: None })
     });
     Some(tensor(kernels::convolve(Patches::new(&Host::of(x)?, dims, window), &layers.collect::<Vec<_>>()), shape))
 }
@@ -151,20 +149,43 @@ fn attend(
     mask: &Mask,
     precision: Precision,
 ) -> Option<Tensor<3>> {
-    let dims @ [batch, queries, width] = query.dims();
-    let reach: Option<Vec<usize>> = (mask.visibility != Visibility::Full)
-        .then(|| Mask::positions([batch, queries, keys]).map(|(row, position)| mask.reach(row, position)).collect());
-    let attention = kernels::Attention {
-        query: &Host::of(query)?,
-        source,
-        batch,
-        heads: heads.queries,
-        key_heads: heads.keys,
-        head_width: width / heads.queries,
-        keep: mask.padding.as_ref().map(|padding| padding.flags()),
-        reach: reach.as_deref(),
-    };
-    Some(tensor(attention.run(Isa::best(), precision.format()), dims))
+    let shape = AttentionShape::new(query.dims(), keys, heads, mask);
+    Some(tensor(shape.over(&Host::of(query)?, source).run(Isa::best(), precision.format()), query.dims()))
+}
+
+/// All that attention needs besides its operands.
+struct AttentionShape {
+    batch: usize,
+    heads: Heads,
+    head_width: usize,
+    padding: Option<Padding>,
+    reach: Option<Vec<usize>>,
+}
+
+impl AttentionShape {
+    fn new([batch, queries, width]: [usize; 3], keys: usize, heads: Heads, mask: &Mask) -> Self {
+        let reach = (mask.visibility != Visibility::Full).then(|| {
+            Mask::positions([batch, queries, keys]).map(|(row, position)| mask.reach(row, position)).collect()
+        });
+        Self { batch, heads, head_width: width / heads.queries, padding: mask.padding.clone(), reach }
+    }
+
+    fn over<'a>(&'a self, query: &'a [f32], source: Source<'a>) -> kernels::Attention<'a> {
+        kernels::Attention {
+            query,
+            source,
+            batch: self.batch,
+            heads: self.heads.queries,
+            key_heads: self.heads.keys,
+            head_width: self.head_width,
+            keep: self.padding.as_ref().map(|padding| padding.flags()),
+            reach: self.reach.as_deref(),
+        }
+    }
+}
+
+pub(crate) fn sum_of_squares(x: &Tensor<1>) -> Option<Tensor<1>> {
+    Some(Tensor::from_data([kernels::sum_of_squares(Isa::best(), &Host::of(x)?)], &host()))
 }
 
 pub(crate) fn adam<const D: usize>(
@@ -175,35 +196,4 @@ pub(crate) fn adam<const D: usize>(
     let [values, means, squares] = state.map(Host::of);
     let next = step.run(Isa::best(), [&values?, &means?, &squares?], &Host::of(gradient)?);
     Some(next.map(|values| tensor(values, gradient.dims())))
-}
-
-/// A tensor's values in row-major order, copied only if they were strided.
-struct Host(FlexTensor);
-
-impl Host {
-    fn of<const D: usize>(tensor: &Tensor<D>) -> Option<Self> {
-        if tensor.dtype() != DType::F32 || tensor.dims().contains(&0) || !runs_on(&tensor.device()) {
-            return None;
-        }
-        let flex = tensor.clone().try_into_primitive::<Flex>().ok()?;
-        Some(Self(if flex.as_slice::<f32>().is_some() { flex } else { flex.to_contiguous() }))
-    }
-
-    fn of_optional<const D: usize>(tensor: &Option<Tensor<D>>) -> Option<Option<Self>> {
-        tensor.as_ref().map_or(Some(None), |tensor| Self::of(tensor).map(Some))
-    }
-}
-
-impl Deref for Host {
-    type Target = [f32];
-
-    fn deref(&self) -> &[f32] {
-        self.0.as_slice().expect("the tensor is contiguous f32")
-    }
-}
-
-/// Shares the buffer, which goes back for reuse when the tensor is dropped.
-fn tensor<const D: usize>(values: Buffer, shape: [usize; D]) -> Tensor<D> {
-    let bytes = Bytes::from_shared(bytes::Bytes::from_owner(values), AllocationProperty::Other);
-    Tensor::from_primitive::<Flex>(FlexTensor::from_data(TensorData::from_bytes(bytes, shape, DType::F32)))
 }

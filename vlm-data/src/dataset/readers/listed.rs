@@ -1,0 +1,176 @@
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use super::bottom_up::Features;
+use super::coco::{self, Objects};
+use super::{file_name, key, subtitles};
+use crate::dataset::{Dataset, Example, Format, Seen, SourceConfig, Words};
+use crate::files::{folder_of, read_lines};
+use crate::picture::find_images;
+use crate::video::find_videos;
+use crate::{Error, Result};
+
+/// One line of an annotation file.
+pub(super) struct Row {
+    /// Its picture or video: a path, an address or an id.
+    pub name: String,
+    /// Or what is wrong with the line.
+    pub words: Result<Words, String>,
+    pub within: Within,
+}
+
+/// The part of a picture or a video that is meant.
+pub(super) enum Within {
+    Whole,
+    Pixels([f32; 4]),
+    Seconds(Range<f64>),
+}
+
+impl Row {
+    pub fn new(name: impl ToString, words: Words) -> Self {
+        Self { name: name.to_string(), words: Ok(words), within: Within::Whole }
+    }
+
+    pub fn caption(name: impl ToString, caption: &str) -> Self {
+        Self::new(name, Words::Caption(caption.trim().into()))
+    }
+
+    pub fn bad(problem: String) -> Self {
+        Self { name: String::new(), words: Err(problem), within: Within::Whole }
+    }
+}
+
+/// The rows of an annotation file, with all that lies beside it.
+pub(super) struct Listed {
+    rows: Vec<Row>,
+    config: SourceConfig,
+    folder: PathBuf,
+    /// The folder's files by their keys, for names that are not paths. `None` stands for a key that several share.
+    by_key: OnceLock<HashMap<String, Option<PathBuf>>>,
+    features: Option<Features>,
+    objects: Option<HashMap<String, Objects>>,
+}
+
+impl Listed {
+    pub fn new(mut rows: Vec<Row>, config: &SourceConfig) -> Result<Self> {
+        if let Some(list) = &config.list {
+            let names = read_lines(list)?;
+            let listed: HashSet<_> = names.iter().map(|name| key(name.trim())).collect();
+            rows.retain(|row| row.words.is_err() || listed.contains(key(&row.name)));
+        }
+        if rows.iter().all(|row| row.words.is_err()) {
+            let problem = rows.pop().and_then(|row| row.words.err());
+            return Err(Error::content(
+                &config.path,
+                problem.unwrap_or("has no example; check the file, and any `list` or `splits`".into()),
+            ));
+        }
+        let folder = config.pictures.as_deref().unwrap_or(folder_of(&config.path));
+        let folder = folder.read_dir().and_then(|_| folder.canonicalize()).map_err(Error::reading(folder))?;
+        config.subtitles.iter().try_for_each(|it| it.read_dir().map(drop).map_err(Error::reading(it)))?;
+        Ok(Self {
+            rows,
+            folder,
+            by_key: OnceLock::new(),
+            features: config.features.as_deref().map(Features::open).transpose()?,
+            objects: config.boxes.as_deref().map(coco::objects).transpose()?,
+            config: config.clone(),
+        })
+    }
+
+    fn has_videos(&self) -> bool {
+        self.config.format == Format::VideoCaptions
+    }
+
+    /// A path is taken as it is. An id, or an address that has been downloaded, is looked for anywhere in the folder.
+    fn find(&self, name: &str) -> Result<PathBuf> {
+        let is_address = name.contains("://");
+        let direct = self.folder.join(if is_address { file_name(name).into() } else { name.replace('\\', "/") });
+        if direct.is_file() || self.has_videos() && direct.is_dir() {
+            return Ok(direct);
+        }
+        // Another folder's file of the same name is not what a path means.
+        let is_bare = is_address || file_name(name) == name;
+        let found = is_bare.then(|| self.by_key.get_or_init(|| self.survey()).get(key(name))).flatten();
+        match found {
+            Some(Some(path)) => Ok(path.clone()),
+            Some(None) => Err(Error::content(
+                &self.folder,
+                format!("has several files for {name:?}; name the folder that has just one"),
+            )),
+            None => Err(Error::content(
+                &self.folder,
+                format!("has no file for {name:?}; check `pictures`, or get the file"),
+            )),
+        }
+    }
+
+    fn survey(&self) -> HashMap<String, Option<PathBuf>> {
+        let paths = if self.has_videos() {
+            find_videos(&self.folder).unwrap_or_default()
+        } else {
+            find_images([&self.folder]).flatten().collect()
+        };
+        let mut by_key = HashMap::new();
+        for path in paths {
+            by_key.entry(key(&path.to_string_lossy()).to_owned()).and_modify(|it| *it = None).or_insert(Some(path));
+        }
+        by_key
+    }
+
+    fn subtitles(&self, video: &Path, span: Option<&Range<f64>>) -> Result<Option<String>> {
+        let folder = self.config.subtitles.as_deref();
+        Ok(folder.map(|folder| subtitles::within(folder, video, span)).transpose()?.flatten())
+    }
+}
+
+impl Dataset for Listed {
+    fn count(&self) -> usize {
+        self.rows.len()
+    }
+
+    fn get(&self, index: usize) -> Result<Example> {
+        let Row { name, words, within } = &self.rows[index];
+        let mut example =
+            Example::of(name, None, Some(words.clone().map_err(|it| Error::content(&self.config.path, it))?));
+        let objects = self.objects.as_ref().map(|all| {
+            let lacks = || {
+                Error::content(
+                    self.config.boxes.as_ref().unwrap_or(&self.folder),
+                    format!("lacks {name:?}; give this split's instances"),
+                )
+            };
+            all.get(key(name)).ok_or_else(lacks)
+        });
+        let objects = objects.transpose()?;
+        example.tags = objects.map(|objects| objects.tags.join(" "));
+        if let Some(features) = &self.features {
+            return features.complete(key(name), example);
+        }
+
+        let path = self.find(name)?;
+        example.name = path.display().to_string();
+        example.seen = Some(match (within, objects) {
+            (Within::Pixels(part), _) => {
+                example.name += &format!(" within {part:?}");
+                Seen::Part(path.into(), *part)
+            }
+            (Within::Seconds(span), _) => {
+                example.name += &format!(" from {} to {} s", span.start, span.end);
+                example.subtitles = self.subtitles(&path, Some(span))?;
+                Seen::Video(path, Some(span.clone()))
+            }
+            _ if self.has_videos()
+                || crate::video::looks_like_a_video(&path) && !crate::picture::looks_like_a_picture(&path) =>
+            {
+                example.subtitles = self.subtitles(&path, None)?;
+                Seen::Video(path, None)
+            }
+            (_, Some(objects)) => Seen::Boxed(path.into(), objects.boxes.clone()),
+            _ => Seen::Picture(path.into()),
+        });
+        Ok(example)
+    }
+}

@@ -1,0 +1,102 @@
+//! The questions of VQA and GQA, and LLaVA's conversations.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+
+use serde::Deserialize;
+
+use super::{Id, Row};
+use crate::dataset::Words;
+use crate::files::read_json;
+use crate::{Error, Result};
+
+pub(super) fn vqa(path: &Path, answers: &Path) -> Result<Vec<Row>> {
+    #[derive(Deserialize)]
+    #[serde(expecting = "VQA's object with `questions`")]
+    struct Questions {
+        questions: Vec<Question>,
+    }
+    #[derive(Deserialize)]
+    struct Question {
+        question_id: Id,
+        image_id: Id,
+        question: String,
+    }
+    #[derive(Deserialize)]
+    #[serde(expecting = "VQA's object with `annotations`")]
+    struct Annotations {
+        annotations: Vec<Annotation>,
+    }
+    #[derive(Deserialize)]
+    struct Annotation {
+        question_id: Id,
+        answers: Vec<Answer>,
+    }
+    #[derive(Deserialize)]
+    struct Answer {
+        answer: String,
+    }
+
+    let annotations = read_json::<Annotations>(answers)?.annotations.into_iter();
+    let scores: HashMap<_, _> =
+        annotations.map(|it| (it.question_id, scored(it.answers.into_iter().map(|it| it.answer)))).collect();
+    let row = |Question { question_id, image_id, question }| {
+        let lacks = || {
+            Error::content(
+                answers,
+                format!("has no answer to question {question_id}; give the annotations of the same split"),
+            )
+        };
+        Ok(Row::new(image_id, Words::Question(question, scores.get(&question_id).ok_or_else(lacks)?.clone())))
+    };
+    read_json::<Questions>(path)?.questions.into_iter().map(row).collect()
+}
+
+/// VQA's accuracy of each answer that people gave: 0.3 for each of the ten who did, up to 1.
+fn scored(answers: impl Iterator<Item = String>) -> Vec<(String, f32)> {
+    let mut counts = BTreeMap::<String, u32>::new();
+    answers.for_each(|answer| *counts.entry(answer.trim().to_lowercase()).or_default() += 1);
+    let mut counts: Vec<_> = counts.into_iter().collect();
+    counts.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+    counts.into_iter().map(|(answer, count)| (answer, (count.min(4) as f32 * 3.0 / 10.0).min(1.0))).collect()
+}
+
+pub(super) fn gqa(path: &Path) -> Result<Vec<Row>> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase", expecting = "one of GQA's questions")]
+    struct Question {
+        image_id: Id,
+        question: String,
+        answer: String,
+    }
+
+    let questions = read_json::<BTreeMap<String, Question>>(path)?.into_values();
+    Ok(questions.map(|it| Row::new(it.image_id, Words::Question(it.question, vec![(it.answer, 1.0)]))).collect())
+}
+
+pub(super) fn llava(path: &Path) -> Result<Vec<Row>> {
+    #[derive(Deserialize)]
+    #[serde(expecting = "LLaVA's object with `image` and `conversations`")]
+    struct Item {
+        image: Option<String>,
+        conversations: Vec<Turn>,
+    }
+    #[derive(Deserialize)]
+    struct Turn {
+        from: String,
+        value: String,
+    }
+
+    let row = |(number, Item { image, conversations }): (usize, Item)| {
+        let (turns, rest) = conversations.as_chunks();
+        let alternates = turns.iter().all(|[question, reply]| question.from == "human" && reply.from == "gpt");
+        let Some(image) = image.filter(|_| alternates && rest.is_empty() && !turns.is_empty()) else {
+            return Row::bad(format!("item {number} is not an `image` with turns of `human` and `gpt`; correct it"));
+        };
+        // The model's own template places the picture.
+        let turn =
+            |[question, reply]: &[Turn; 2]| [question.value.replace("<image>", "").trim().into(), reply.value.clone()];
+        Row::new(image, Words::Dialogue(turns.iter().map(turn).collect()))
+    };
+    Ok((1..).zip(read_json::<Vec<Item>>(path)?).map(row).collect())
+}
