@@ -32,7 +32,7 @@ pub use input::*;
 pub use loss::{Loss, Losses, Mean, Term, Trainable};
 pub use mask::{Mask, Padding, Visibility};
 pub use optimizer::{AdamW, cosine_decay};
-pub use parameters::{Parameter, device_of, parameters, replace_parameters};
+pub use parameters::{Parameter, device_of, has_training_flag, parameters, replace_parameters};
 pub use parts::*;
 pub use precision::Precision;
 pub use random::{draw_by_weight, keyed_rng};

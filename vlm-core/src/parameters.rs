@@ -1,4 +1,4 @@
-use burn::module::{Module, ModuleMapper, ModuleVisitor, Param, ParamId};
+use burn::module::{Flag, Module, ModuleMapper, ModuleVisitor, Param, ParamId};
 use burn::tensor::{Device, Gradients, Tensor};
 
 /// One floating-point parameter, as [`parameters`] lists it.
@@ -98,4 +98,19 @@ impl ModuleVisitor for Lister<'_> {
     fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
         self.found.push(Parameter::of(param, &self.path, self.gradients));
     }
+}
+
+/// Whether some layer of `module` is set to work otherwise in training, as a norm by each batch's statistics is.
+pub fn has_training_flag(module: &impl Module) -> bool {
+    struct Finder(bool);
+
+    impl ModuleVisitor for Finder {
+        fn visit_flag(&mut self, flag: &Param<Flag>) {
+            self.0 |= flag.is_enabled();
+        }
+    }
+
+    let mut finder = Finder(false);
+    module.visit(&mut finder);
+    finder.0
 }

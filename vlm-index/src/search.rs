@@ -107,6 +107,15 @@ impl Store {
             locked(&self.resident).refresh(&database, &self.folder)
         })
     }
+
+    /// Whether searches go through a graph, and so may miss a few items.
+    ///
+    /// # Errors
+    ///
+    /// As [`warm_up`](Self::warm_up), which it calls.
+    pub fn is_approximate(&self) -> Result<bool> {
+        self.warm_up().map(|()| locked(&self.resident).graph.is_some())
+    }
 }
 
 fn find(database: &Connection, resident: &Resident, query: &[f32], search: Search) -> rusqlite::Result<Vec<Hit>> {

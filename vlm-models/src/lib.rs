@@ -21,7 +21,7 @@ mod weights;
 mod word_pieces;
 
 pub use backbones::{DetectorProcessor, FromPretrained};
-pub use composed::{Blueprint, Preprocessing, Registry, Save};
+pub use composed::{Blueprint, Composed, Preprocessing, Registry, Save};
 pub use error::{Error, Result};
 pub use files::{ModelFiles, ModelKind};
 pub use hub::{Download, Hub};

@@ -2,7 +2,9 @@ use burn::config::Config;
 use burn::module::Module;
 use burn::tensor::{Tensor, TensorData};
 use vlm_core::settings::UNSET;
-use vlm_core::{Answers, Error, Init, Loss, Mean, Objective, ObjectiveConfig, PartConfig, Pass, Profile, Result, Rng};
+use vlm_core::{
+    Answers, Error, Init, Loss, Mean, Objective, ObjectiveConfig, PartConfig, Pass, Profile, Result, Rng, indices,
+};
 
 use crate::heads::Head;
 use crate::losses;
@@ -33,7 +35,7 @@ impl ObjectiveConfig for AnswerClassificationConfig {
 }
 
 /// VQA: scores a fixed list of answers, against each sample's [`Answers`]. Its metric, `accuracy`,
-/// is the mean score of the answer that it would give.
+/// is the mean score of the answer that it would give. A sample with an empty list, such as a caption, takes no part.
 #[derive(Module, Debug)]
 pub struct AnswerClassification {
     head: Head,
@@ -53,19 +55,23 @@ impl AnswerClassification {
 impl Objective for AnswerClassification {
     fn loss(&self, pass: &Pass, _: &mut Rng) -> Result<Loss> {
         let (samples, logits) = (pass.batch().field::<Answers>()?, self.logits(pass)?);
-        let dims @ [batch, count] = logits.dims();
-        let mut scores = vec![0.0; batch * count];
-        for (row, Answers(answers)) in samples.into_iter().enumerate() {
-            for &(answer, score) in answers {
+        let asked: Vec<_> = (0..samples.len()).filter(|&row| !samples[row].0.is_empty()).collect();
+        let (dims @ [rows, count], device) = ([asked.len(), logits.dims()[1]], logits.device());
+        if rows == 0 {
+            return Ok(Loss::from(Mean::empty(&device)).with_metric("accuracy", Mean::empty(&device)));
+        }
+        let (logits, mut scores) = (logits.select(0, indices(asked.iter().copied(), &device)), vec![0.0; rows * count]);
+        for (place, &row) in asked.iter().enumerate() {
+            for &(answer, score) in &samples[row].0 {
                 if answer >= count || !(0.0..=1.0).contains(&score) {
                     return Err(Error::Input(format!(
                         "sample {row} gives answer {answer} a score of {score}; answers are below {count}, and scores from 0 to 1"
                     )));
                 }
-                scores[row * count + answer] = score;
+                scores[place * count + answer] = score;
             }
         }
-        let scores = Tensor::<2>::from_data(TensorData::new(scores, dims), &logits.device());
+        let scores = Tensor::<2>::from_data(TensorData::new(scores, dims), &device);
         let earned = scores.clone().gather(1, logits.clone().detach().argmax(1)).squeeze_dim(1);
         Ok(Loss::from(Mean::of(losses::binary_cross_entropy(logits, scores))).with_metric("accuracy", Mean::of(earned)))
     }

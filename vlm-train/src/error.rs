@@ -14,7 +14,7 @@ pub enum Error {
     #[error("the model's weights were rounded to bf16; train it before packing it")]
     Rounded,
     /// The loss or its gradient is not finite.
-    #[error("the {what} is not finite at step {step}; check the inputs, or lower the learning rate")]
+    #[error("the {what} is not finite at step {step}; check the inputs, or start again with a lower learning rate")]
     NotFinite {
         /// The objective's loss, or the gradient.
         what: String,

@@ -84,3 +84,7 @@ struct AskingGuide;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/search.md")]
 struct SearchGuide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/data.md")]
+struct DataGuide;

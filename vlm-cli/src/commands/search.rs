@@ -25,6 +25,9 @@ pub struct Search {
     /// How many results to give
     #[arg(long, value_name = "K", default_value_t = 10, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     top: usize,
+    /// Score every vector, even in an index so large that it is searched through a graph
+    #[arg(long)]
+    exact: bool,
     /// Also write one self-contained page of thumbnails and scores
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
@@ -36,6 +39,7 @@ impl Search {
     pub fn run(&self, out: &mut impl Write) -> anyhow::Result<()> {
         let (index, top) =
             (self.common.name_model(self.common.options().open_index(&self.index)?), index::Search::top(self.top));
+        let top = if self.exact { top.exact() } else { top };
         self.html.as_deref().map(Page::check_destination).transpose()?;
         if index.store().is_empty()? {
             writeln!(io::stderr(), "{} is empty so far", self.index.display()).ok();

@@ -22,6 +22,9 @@ pub struct Train {
     /// Go on from that folder's checkpoint, if it has one
     #[arg(long)]
     resume: bool,
+    /// Take no further step, and make a stopped run's best checkpoint the model
+    #[arg(long)]
+    finish: bool,
     /// Where the relative paths of the recipe's data start [default: the recipe's folder]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
@@ -38,7 +41,7 @@ impl Train {
         }
         let (stop, bar) = (Arc::<AtomicBool>::default(), progress::training(recipe.train.steps));
         let say = |line: String| drop(bar.suspend(|| writeln!(io::stderr(), "{line}")));
-        let run = recipe.run(&self.out)?.resuming(self.resume).stopping_on(stop.clone());
+        let run = recipe.run(&self.out)?.resuming(self.resume).finishing(self.finish).stopping_on(stop.clone());
         let outcome = recipe.train(run, &self.common.options(), |event| match event {
             Event::Started(done) => {
                 // Until now there was nothing to save, and Ctrl-C ended the program at once.
@@ -56,16 +59,33 @@ impl Train {
             Event::Validated(done, report) => say(format!("step {done}  held out: {report}")),
             Event::Skipped(fault) => say(one_line(&format!("skipped: {fault}"))),
             _ => {}
-        })?;
+        });
         drop(bar);
-        self.print(&outcome, out)
+        match outcome {
+            Err(error @ vlm::Error::Train(vlm::train::Error::NotFinite { .. })) => {
+                anyhow::bail!("{error}. --finish makes a model of the best checkpoint, if there is one")
+            }
+            outcome => self.print(&outcome?, out),
+        }
     }
 
     fn print(&self, outcome @ Outcome { steps, skipped, .. }: &Outcome, out: &mut impl Write) -> anyhow::Result<()> {
         if *skipped > 0 {
             writeln!(io::stderr(), "{skipped} skipped").ok();
         }
-        anyhow::ensure!(outcome.finished, "stopped after step {steps}, which is saved; go on with --resume");
+        anyhow::ensure!(
+            outcome.finished,
+            "stopped after step {steps}, which is saved; go on with --resume, or take the best so far with --finish"
+        );
+        if let Some((before, after)) =
+            outcome.initial_loss.zip(outcome.validation_loss).filter(|(before, after)| after >= before)
+        {
+            writeln!(
+                io::stderr(),
+                "the held-out loss has not fallen, from {before:.4} to {after:.4}; try a lower learning rate"
+            )
+            .ok();
+        }
         if self.common.json {
             return Ok(writeln!(out, "{}", serde_json::to_string(outcome)?)?);
         }

@@ -79,4 +79,11 @@ fn ctrl_c_saves_first() {
     stopped.expect(1, &[&format!("stopped after step {steps},"), "--resume"]);
     let checkpoint = fs::read(folder.path().join("out/checkpoint.safetensors")).unwrap();
     assert!(String::from_utf8_lossy(&checkpoint).contains(&format!(r#"\"step\":{steps},"#)));
+
+    run(&mut vlm(folder.path(), "train recipe.toml --out other --finish")).expect(1, &["no checkpoint"]);
+    assert_eq!(
+        run(&mut vlm(folder.path(), "train recipe.toml --out out --finish --json")).expect(0, &[]).json()["steps"],
+        steps
+    );
+    run(&mut vlm(folder.path(), "embed --texts pairs.csv --out x.npy --model out")).expect(0, &[]);
 }

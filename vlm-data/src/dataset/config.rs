@@ -21,10 +21,10 @@ pub enum Format {
     /// CSV or TSV of path and caption.
     #[serde(alias = "csv", alias = "tsv")]
     Table,
-    /// JSON Lines of path and caption, or of path, question and answer.
+    /// JSON Lines of path and caption, or of path, question and answer; or one array of such objects.
     #[serde(alias = "jsonl")]
     JsonLines,
-    /// SBU's captions, with its addresses in the file beside them.
+    /// SBU's captions and addresses.
     Sbu,
     /// A folder of pictures with `.txt` files beside them.
     Sidecars,
@@ -41,7 +41,7 @@ pub enum Format {
     Gqa,
     /// LLaVA's conversations.
     Llava,
-    /// The captions of MSR-VTT, MSVD, VATEX or ActivityNet.
+    /// The captions of MSR-VTT, VATEX, ActivityNet or YouCook2.
     VideoCaptions,
     /// A folder of pictures alone.
     Pictures,
@@ -61,7 +61,7 @@ pub struct SourceConfig {
     /// The folder of its pictures or videos, if that is not the annotation file's.
     #[serde(alias = "images", alias = "videos")]
     pub pictures: Option<PathBuf>,
-    /// A bottom-up-attention TSV file, whose region features stand for the pictures.
+    /// A bottom-up-attention TSV file, or a folder of them, whose region features stand for the pictures.
     pub features: Option<PathBuf>,
     /// COCO's instances, which give the pictures their boxes and tags.
     pub boxes: Option<PathBuf>,

@@ -19,6 +19,8 @@ pub(super) struct Place {
     offset: usize,
     /// The group's size, by which a change in the data shows.
     size: Option<usize>,
+    /// The shards that have not opened in this epoch.
+    unopened: usize,
 }
 
 /// An example that has not been read yet, or a shard that did not open.
@@ -75,6 +77,7 @@ impl Cursor {
         let ((shard, index), size) = (order[offset], order.len());
         let pick = shards[usize::from(shard)].clone().map(|dataset| (dataset, index as usize)).map_err(Error::Input);
         (self.place.offset, self.place.size) = (offset + 1, Some(size));
+        self.place.unopened += usize::from(pick.is_err());
         Some(Pick(pick))
     }
 
@@ -84,7 +87,15 @@ impl Cursor {
             (self.place, self.group) = (Place { epoch: self.place.epoch + 1, ..Place::default() }, None);
             self.next_in_epoch()
         });
-        pick.ok_or_else(|| Error::Input(format!("{} has no example; check its path and its split", self.source.name)))
+        let name = &self.source.name;
+        match pick {
+            // Each counts as just one bad example, so nothing else would tell.
+            Some(Pick(Err(last))) if 2 * self.place.unopened > self.source.shards => {
+                Err(Error::Input(format!("most shards of {name} are bad; the last: {last}")))
+            }
+            Some(pick) => Ok(pick),
+            None => Err(Error::Input(format!("{name} has no example; check its path and its split"))),
+        }
     }
 
     fn group(&mut self) -> &Group {

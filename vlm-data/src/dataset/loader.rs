@@ -10,8 +10,8 @@ use super::cursor::{Cursor, Place};
 use super::{Example, Source};
 use crate::{Error, Result};
 
-/// A source is given up once over half of this many examples in a row are bad.
-const WINDOW: usize = 100;
+/// A source is given up once some stretch of it has this many more bad examples than good ones. Chance does not do that to one that is mostly good.
+const MOST_EXCESS: usize = 100;
 
 /// Draws examples from sources by their weights, without end. All that it does follows from its seed and its position.
 pub struct Loader {
@@ -25,8 +25,8 @@ pub struct Loader {
 pub struct LoaderPosition {
     draws: u64,
     places: Vec<Place>,
-    /// For each source, how many examples have been tried in this window, and how many were bad.
-    windows: Vec<[usize; 2]>,
+    /// For each source, the most by which bad examples outnumber good ones in a stretch that ends here.
+    excesses: Vec<usize>,
     /// How often an example has been skipped.
     pub skipped: usize,
 }
@@ -61,7 +61,7 @@ impl Loader {
         if sources.is_empty() {
             return Err(Error::Input("there is no data to train on; add a source".into()));
         }
-        let position = LoaderPosition { windows: vec![[0; 2]; sources.len()], ..LoaderPosition::default() };
+        let position = LoaderPosition { excesses: vec![0; sources.len()], ..LoaderPosition::default() };
         let cursors =
             (0..).zip(sources).map(|(number, source)| Cursor::new(source, keyed_rng(seed, [0, number, 0]).u64(..)));
         Ok(Self { cursors: cursors.collect(), position, seed })
@@ -76,7 +76,7 @@ impl Loader {
         if position.draws == 0 {
             return Ok(());
         }
-        if [position.places.len(), position.windows.len()] != [self.cursors.len(); 2] {
+        if [position.places.len(), position.excesses.len()] != [self.cursors.len(); 2] {
             return Err(Error::Input(
                 "the run was saved with another number of sources; give those that it had".into(),
             ));
@@ -112,16 +112,13 @@ impl Loader {
                 (source, pick.read().and_then(|example| prepare(only(content, example)?, &mut rng)))
             });
             for (source, outcome) in outcomes.collect::<Vec<_>>() {
-                let [tried, bad] = &mut self.position.windows[source];
-                (*tried, *bad) = if *tried < WINDOW { (*tried + 1, *bad) } else { (1, 0) };
-                *bad += usize::from(outcome.is_err());
+                let excess = &mut self.position.excesses[source];
+                *excess = if outcome.is_err() { *excess + 1 } else { excess.saturating_sub(1) };
                 match outcome {
                     Ok(sample) => samples.push(sample),
-                    Err(last) if *bad > WINDOW / 2 => {
+                    Err(last) if *excess >= MOST_EXCESS => {
                         let name = &self.cursors[source].source.name;
-                        return Err(Error::Input(format!(
-                            "most examples of {name} are bad, {bad} of the last {tried}; the last: {last}"
-                        )));
+                        return Err(Error::Input(format!("most examples of {name} are bad; the last: {last}")));
                     }
                     Err(fault) => skipped.push(fault),
                 }

@@ -19,20 +19,30 @@ impl AnswerList {
     /// The `most` commonest best answers to the questions in `sources`.
     pub fn commonest(sources: &[Source], most: usize) -> Self {
         let mut counts = HashMap::<String, usize>::new();
-        for example in sources.iter().flat_map(Source::examples).flatten() {
-            if let Some(Words::Question(_, answers)) = example.words {
-                answers.into_iter().take(1).for_each(|(answer, _)| *counts.entry(answer).or_default() += 1);
-            }
-        }
+        best_answers(sources).for_each(|answer| *counts.entry(answer).or_default() += 1);
         let mut ranked: Vec<_> = counts.into_iter().map(|(answer, count)| (Reverse(count), answer)).collect();
         ranked.sort();
         ranked.into_iter().take(most).map(|(_, answer)| answer).collect::<Vec<_>>().into()
+    }
+
+    /// The share of the questions in `sources` whose best answer it has; `None` if there is no question.
+    pub fn coverage(&self, sources: &[Source]) -> Option<f64> {
+        let (known, all) = best_answers(sources)
+            .fold((0, 0), |(known, all), it| (known + u64::from(self.0.contains_key(&it)), all + 1));
+        (all > 0).then(|| known as f64 / f64::from(all))
     }
 
     /// How many it has.
     pub fn count(&self) -> usize {
         self.0.len()
     }
+}
+
+fn best_answers(sources: &[Source]) -> impl Iterator<Item = String> {
+    sources.iter().flat_map(Source::examples).flatten().filter_map(|example| match example.words? {
+        Words::Question(_, answers) => answers.into_iter().next().map(|(answer, _)| answer),
+        _ => None,
+    })
 }
 
 impl From<Vec<String>> for AnswerList {
@@ -74,12 +84,16 @@ impl SampleMaker<'_> {
     /// If the example cannot be read, or is not of a kind that the model takes.
     pub fn make(&self, example: Example, augment: Option<&mut Rng>) -> Result<Sample> {
         let mut fields = example.fields.clone();
+        if self.answers.is_some() && fields.get::<Answers>().is_none() {
+            fields.insert(Answers(Vec::new()));
+        }
         let text = match (&example.words, self.answers) {
             (None, _) => String::new(),
             (Some(Words::Caption(caption)), _) => caption.clone(),
             (Some(Words::Question(question, answers)), Some(list)) => {
                 let known = answers.iter().filter_map(|(answer, score)| Some((*list.0.get(answer)?, *score)));
-                fields.insert(Answers(known.collect()));
+                // A question whose answers are all unknown still counts, and nothing scores for it.
+                fields.insert(Answers(std::iter::once((0, 0.0)).chain(known).collect()));
                 question.clone()
             }
             (Some(Words::Question(question, answers)), None) => {

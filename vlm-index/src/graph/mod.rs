@@ -6,7 +6,7 @@ mod build;
 mod quantizer;
 
 use std::fmt;
-use std::fs::File;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -14,7 +14,6 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 pub(crate) use build::Builder;
 use memmap2::Mmap;
 use quantizer::Quantizer;
-use rayon::prelude::*;
 use rusqlite::{Connection, OptionalExtension};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -54,13 +53,18 @@ impl Record {
     fn map(&self, folder: &Path) -> Option<Mmap> {
         // SAFETY: a graph's file is written under another name, and never again.
         let bytes = unsafe { Mmap::map(&File::open(self.path(folder)).ok()?) }.ok()?;
-        (hash(&bytes) == self.hash).then_some(bytes)
+        if hash(&bytes) != self.hash {
+            // The next write then makes it again.
+            fs::remove_file(self.path(folder)).ok();
+            return None;
+        }
+        Some(bytes)
     }
 }
 
+/// On one thread: searches hash under a lock, and a rayon worker that waits may take up another search.
 fn hash(bytes: &[u8]) -> String {
-    let pieces: Vec<_> = bytes.par_chunks(1 << 22).map(|piece| xxh3_64(piece).to_le_bytes()).collect();
-    format!("{:016x}", xxh3_64(pieces.as_flattened()))
+    format!("{:016x}", xxh3_64(bytes))
 }
 
 fn empty_index(width: usize) -> Result<usearch::Index, String> {

@@ -1,12 +1,13 @@
 //! A model and its objectives from a recipe's tables.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use burn::tensor::Device;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use vlm_core::settings::{Fault, first_difference};
-use vlm_core::{AnyText, AnyVision, Init, PartConfig, Spec, VisionEncoder, VisualKind, Widths};
+use vlm_core::{AnyText, AnyVision, Init, PartConfig, Spec, VisionEncoder, VisualKind, Widths, parameters};
 use vlm_data::picture::{Filter, ImageProcessor, ImageProcessorConfig, Resize, Size};
 use vlm_data::text::{Cleanup, PadTo, TextProcessor, Tokenizer};
 use vlm_encoders::TextTransformer;
@@ -40,6 +41,18 @@ pub struct Blueprint {
     pub tokenizer: Option<PathBuf>,
     /// The side that whole pictures are scaled to, in place of the vision encoder's own preprocessing.
     pub picture_size: Option<u32>,
+}
+
+/// What [`Registry::compose`] builds.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Composed {
+    /// The model.
+    pub model: AnyVlp,
+    /// What prepares its inputs.
+    pub preprocessing: Preprocessing,
+    /// The paths of its parameters that are not pretrained.
+    pub fresh: Vec<String>,
 }
 
 /// Stands in a spec for an encoder that has been loaded.
@@ -84,22 +97,24 @@ impl Registry {
         open: impl Fn(&Path) -> Result<ModelFiles>,
         device: &Device,
         init: &mut Init,
-    ) -> Result<(AnyVlp, Preprocessing)> {
+    ) -> Result<Composed> {
         let (Some(mut vision), Some(mut text), Some(fusion)) =
             (blueprint.vision.clone(), blueprint.text.clone(), &blueprint.fusion)
         else {
             return Err(at("model")("needs `pretrained`, or all of `vision`, `text` and `fusion`"));
         };
         let fusion = self.fusion.spec(fusion).map_err(Fault::under("model.fusion"))?;
-        let mut images = None;
+        let (mut images, mut loaded) = (None, HashSet::new());
         if let Some(name) = pretrained_in(&mut vision) {
             let (encoder, processor) = AnyVision::from_files(&open(&name)?, device)?;
+            loaded.extend(parameters(&encoder, None).into_iter().map(|it| it.id));
             self.vision.add(move |_: Loaded, (), _| Ok(encoder.clone()));
             images = Some(processor);
         }
         let texts = match (pretrained_in(&mut text), &blueprint.tokenizer) {
             (Some(name), None) => {
                 let (encoder, processor) = TextTransformer::from_files(&open(&name)?, device)?;
+                loaded.extend(parameters(&encoder, None).into_iter().map(|it| it.id));
                 self.text.add(move |_: Loaded, (), _| Ok(AnyText::new(encoder.clone())));
                 processor
             }
@@ -120,7 +135,10 @@ impl Registry {
         let fusion = self.fusion.build(&fusion, Widths::of(&vision, &text), init).map_err(refused("model.fusion"))?;
         let images = pictures(images, blueprint.picture_size, own_side, vision.profile().takes)
             .map_err(at("model.picture_size"))?;
-        Ok((Vlp::new(vision, text, fusion).map_err(at("model"))?, Preprocessing { images, texts: Some(texts) }))
+        let model = Vlp::new(vision, text, fusion).map_err(at("model"))?;
+        let fresh =
+            parameters(&model, None).into_iter().filter(|it| !loaded.contains(&it.id)).map(|it| it.path).collect();
+        Ok(Composed { model, preprocessing: Preprocessing { images, texts: Some(texts) }, fresh })
     }
 
     /// Gives `task` just the objectives in `tables`: each a `kind`, a `weight` unless that is 1, and the fields of its config.

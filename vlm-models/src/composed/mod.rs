@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use vlm_core::Spec;
 use vlm_objectives::WeightedSpec;
 
-pub use blueprint::Blueprint;
+pub use blueprint::{Blueprint, Composed};
 pub use preprocessing::Preprocessing;
 pub use registry::Registry;
 pub use save::Save;

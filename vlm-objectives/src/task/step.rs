@@ -4,7 +4,7 @@ use burn::module::Module;
 use burn::tensor::Tensor;
 use vlm_core::{
     Batch, Content, Error, FrozenOutputs, GradientSums, Losses, Mean, Model, Part, Pass, Result, Rng, Term, Trainable,
-    Training, accumulate,
+    Training, accumulate, has_training_flag,
 };
 
 use super::{Mixing, Task, in_objective};
@@ -35,6 +35,11 @@ impl<M: Model + Part> Trainable for Task<M> {
         let within = |part: usize| Training::current().for_samples(first(part), batches[part].size());
         let (mut terms, mut sums, mut slopes) = (Vec::new(), GradientSums::default(), None);
         if !compared.is_empty() {
+            if has_training_flag(&self.model) {
+                return Err(Error::Refused(
+                    "a comparison cannot span batches that training embeds otherwise than prediction does, as with `batch_statistics`; turn that off, or do not accumulate".into(),
+                ));
+            }
             let plain = self.valid();
             let embedded = (0..batches.len()).map(|part| within(part).run(|| plain.pass(&batches[part]).embeddings()));
             let embedded = embedded.collect::<Result<Vec<_>>>()?;

@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use vlm_core::settings::first_difference;
-use vlm_core::{Trainable, parameters, replace_parameters};
+use vlm_core::{Precision, Trainable, parameters, replace_parameters};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::Trainer;
@@ -29,6 +29,8 @@ const STATE_KEY: &str = "state";
 struct State {
     step: usize,
     config: Value,
+    /// As it was asked for.
+    precision: String,
     /// A hash of the weights that the run began with. Those that have not changed are not stored.
     start: u64,
     /// A hash of the stored tensors.
@@ -75,6 +77,7 @@ impl<M: Trainable> Trainer<'_, M> {
             let state = State {
                 step: self.done,
                 config: serde_json::to_value(&self.config)?,
+                precision: self.precision.to_string(),
                 start: self.start_hash(),
                 checksum: checksum(tensors.iter().map(|(name, _, values)| (name.as_str(), values.as_bytes()))),
                 updates: self.optimizer.moments.iter().map(|(path, it)| (path.clone(), it.momentum.time)).collect(),
@@ -90,6 +93,7 @@ impl<M: Trainable> Trainer<'_, M> {
     }
 
     /// Takes up what [`save`](Self::save) wrote, and gives its notes. The trainer must have been made from the same model and config.
+    /// If its precision is automatic, it takes any that the run was given.
     ///
     /// # Errors
     ///
@@ -118,7 +122,9 @@ impl<M: Trainable> Trainer<'_, M> {
         if checksum(tensors.iter().map(|(name, view)| (name, view.data()))) != state.checksum {
             return Err(damaged(&"its checksum is wrong"));
         }
-        let config = serde_json::to_value(&self.config).expect("it is plain data");
+        let mut config = serde_json::to_value(&self.config).expect("it is plain data");
+        // It changes no result, and is the remedy for a run that ran out of memory.
+        config["recompute"] = state.config["recompute"].clone();
         let other = first_difference(&state.config, &config).map(|key| format!("another `{key}`"));
         if let Some(other) = other.or((state.start != self.start_hash()).then(|| "other weights".into())) {
             return Err(Error::file(
@@ -151,6 +157,11 @@ impl<M: Trainable> Trainer<'_, M> {
             ));
         }
         (self.model, self.optimizer.moments, self.done) = (Some(model), moments, state.step);
+        let asked =
+            [Precision::F32, Precision::Bf16, Precision::F16].into_iter().find(|it| it.to_string() == state.precision);
+        if let (Precision::Auto, Some(asked)) = (self.precision, asked) {
+            self.set_precision(asked);
+        }
         Ok(notes)
     }
 

@@ -6,7 +6,8 @@ use std::sync::Arc;
 pub use checkpoint::CHECKPOINT_FORMAT;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use vlm_core::{
-    FrozenOutputs, Hardware, Hoard, Precision, Rng, Trainable, Training, device_of, is_rounded, keyed_rng, parameters,
+    FrozenOutputs, Hardware, Hoard, Parameter, Precision, Rng, Trainable, Training, device_of, is_rounded, keyed_rng,
+    parameters,
 };
 
 use crate::optimizer::Optimizer;
@@ -24,6 +25,8 @@ pub struct Trainer<'a, M> {
     config: TrainConfig,
     optimizer: Optimizer,
     training: Training,
+    /// As it was asked for.
+    precision: Precision,
     done: usize,
     /// A hash of each parameter as it was at first.
     start: Vec<u64>,
@@ -73,6 +76,7 @@ impl<'a, M: Trainable> Trainer<'a, M> {
             optimizer: Optimizer::new(&config),
             config,
             training,
+            precision: Precision::Auto,
             done: 0,
             workers: workers(0)?,
             on_step: Box::new(|_| ()),
@@ -84,8 +88,13 @@ impl<'a, M: Trainable> Trainer<'a, M> {
     /// The numbers that products multiply. The default is bf16 on a CPU that has it, and f32 elsewhere. Weights always stay f32.
     #[must_use]
     pub fn with_precision(mut self, precision: Precision) -> Self {
-        self.training.precision = precision.resolve_for_training(&device_of(self.model()).expect("it has a parameter"));
+        self.set_precision(precision);
         self
+    }
+
+    fn set_precision(&mut self, precision: Precision) {
+        self.precision = precision;
+        self.training.precision = precision.resolve_for_training(&device_of(self.model()).expect("it has a parameter"));
     }
 
     /// The most threads that work at once. The default, 0, is one for each core.
@@ -98,12 +107,17 @@ impl<'a, M: Trainable> Trainer<'a, M> {
     }
 
     /// Runs a frozen encoder once on each input, and keeps up to `bytes` of its outputs in a temporary file in `folder`.
+    /// That never takes over half of the disk's room that checkpoints and the saved model leave.
     ///
     /// # Errors
     ///
     /// If no file can be made there.
     pub fn with_frozen_outputs(mut self, folder: impl AsRef<Path>, bytes: u64) -> Result<Self> {
-        let outputs = FrozenOutputs::new(self.model(), folder.as_ref(), bytes);
+        // A trained weight and its two moments are in the last checkpoint, the best one, and one that is being written.
+        let copies = |it: Parameter| it.shape.iter().product::<usize>() as u64 * if it.is_trainable { 10 } else { 1 };
+        let needed = 4 * parameters(self.model(), None).into_iter().map(copies).sum::<u64>();
+        let room = fs4::available_space(&folder).map(|free| free.saturating_sub(needed) / 2);
+        let outputs = room.and_then(|room| FrozenOutputs::new(self.model(), folder.as_ref(), bytes.min(room)));
         let fault = |cause| Error::file(folder.as_ref(), format!("takes no file ({cause}); name a folder that does"));
         self.training.frozen = Some(outputs.map_err(fault)?.into());
         Ok(self)

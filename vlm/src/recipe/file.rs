@@ -13,6 +13,9 @@ use vlm_train::TrainConfig;
 use super::{Blueprint, Recipe, RunConfig, SourceConfig};
 use crate::{Error, Result};
 
+/// The default where pretrained weights themselves are moved. The usual one would undo what they know.
+const FINE_TUNING_RATE: f64 = 2e-5;
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Tables {
@@ -43,8 +46,11 @@ pub(super) fn read(path: &Path) -> Result<Recipe> {
         toml::from_str(&file.text).map_err(|cause| {
             file.fault(cause.span().map_or(0, |span| span.start), format!("{}; correct it", cause.message()))
         })?;
-    let train =
-        settings::read(&train, Some(TrainConfig::template())).map_err(|it| file.locate(&Fault::under("train")(it)))?;
+    let mut defaults = TrainConfig::template();
+    if model.pretrained.is_some() && !model.new_connector && train.get("lora").is_none() {
+        defaults.learning_rate = FINE_TUNING_RATE;
+    }
+    let train = settings::read(&train, Some(defaults)).map_err(|it| file.locate(&Fault::under("train")(it)))?;
     let data_folder = file.folder().into();
     let recipe = Recipe { model, objectives, mixing, data, validation, train, run, data_folder, file: Some(file) };
     recipe.check().map_err(|fault| recipe.locate(fault.into())).map(|()| recipe)

@@ -13,6 +13,8 @@ pub(super) const CHECKPOINT: &str = "checkpoint.safetensors";
 pub(super) const BEST: &str = "best.safetensors";
 const METRICS: &str = "metrics.jsonl";
 const PAGE: &str = "curves.html";
+/// Tells a run that has no checkpoint yet from the folder of another trainer, which may have files of the same names.
+const MARKER: &str = ".vlm-run";
 /// Where the model is written before it is moved into place.
 const STAGE: &str = ".model";
 
@@ -27,13 +29,7 @@ impl Folder {
     /// Nothing that a run has not been told to go on with is ever written over.
     pub fn check(path: &Path, resumes: bool) -> Result<()> {
         let is_taken = path.is_file() || path.read_dir().is_ok_and(|mut entries| entries.next().is_some());
-        // Other trainers write a `metrics.jsonl` too, so a folder without a checkpoint must hold nothing else.
-        let is_own = |name: &std::ffi::OsStr| {
-            let name = name.to_string_lossy();
-            [METRICS, PAGE, BEST, CHECKPOINT].contains(&name.trim_end_matches(".partial")) || name.starts_with(".tmp")
-        };
-        let is_run = path.join(CHECKPOINT).is_file()
-            || path.read_dir().is_ok_and(|all| all.flatten().all(|it| is_own(&it.file_name())));
+        let is_run = [MARKER, CHECKPOINT].iter().any(|name| path.join(name).is_file());
         match (is_taken, is_run, resumes) {
             (false, ..) | (_, true, true) => Ok(()),
             (_, true, false) => {
@@ -45,8 +41,8 @@ impl Folder {
     }
 
     pub fn claim(path: &Path) -> Result<Self> {
-        let metrics =
-            fs::create_dir_all(path).and_then(|()| File::options().append(true).create(true).open(path.join(METRICS)));
+        let open = |name| File::options().append(true).create(true).open(path.join(name));
+        let metrics = fs::create_dir_all(path).and_then(|()| open(MARKER)).and_then(|_| open(METRICS));
         let metrics = metrics.map_err(Error::writing(path))?;
         match metrics.try_lock() {
             Err(TryLockError::WouldBlock) => {

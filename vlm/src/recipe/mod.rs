@@ -124,13 +124,14 @@ impl Recipe {
                 && files.kind()? == ModelKind::Multimodal
             {
                 let (model, course) = dialogues::begin(self, files, &run, &device)?;
-                return run.fit(self.trainer(model, options)?, &course, report);
+                let fresh = self.model.new_connector.then(|| "connector".into());
+                return run.fit(self.trainer(model, fresh, options)?, &course, report);
             }
             if self.model.new_connector {
                 return Err(Fault::at("model.new_connector", "is for multimodal language models; leave it out").into());
             }
-            let (task, course) = pairs::begin(self, registry, files, &run, options, &device)?;
-            run.fit(self.trainer(task, options)?, &course, report)
+            let (task, course, fresh) = pairs::begin(self, registry, files, &run, options, &device)?;
+            run.fit(self.trainer(task, fresh, options)?, &course, report)
         };
         train().map_err(|error| self.locate(error))
     }
@@ -160,8 +161,18 @@ impl Recipe {
         ModelFiles::open(self.beside(name), &options.hub)
     }
 
-    fn trainer<M: Trainable>(&self, model: M, options: &LoadOptions) -> Result<Trainer<'static, M>> {
-        let trainer = Trainer::new(model, self.train.clone()).map_err(|error| match error {
+    /// The `fresh` parameters are random, so LoRA must not freeze them.
+    fn trainer<M: Trainable>(
+        &self,
+        model: M,
+        fresh: impl IntoIterator<Item = String>,
+        options: &LoadOptions,
+    ) -> Result<Trainer<'static, M>> {
+        let mut config = self.train.clone();
+        if let Some(lora) = &mut config.lora {
+            lora.also_train.extend(fresh);
+        }
+        let trainer = Trainer::new(model, config).map_err(|error| match error {
             vlm_train::Error::Model(error) => Fault::of("train", &error).into(),
             other => Error::from(other),
         })?;

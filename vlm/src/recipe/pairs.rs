@@ -10,7 +10,7 @@ use vlm_data::Sample;
 use vlm_data::dataset::{AnswerList, Example, SampleMaker};
 use vlm_data::files::{read_json, write_atomically};
 use vlm_fusion::{AnyVlp, Vlp};
-use vlm_models::{ModelFiles, ModelKind, Preprocessing, Pretrained, Registry, Save};
+use vlm_models::{Composed, ModelFiles, ModelKind, Preprocessing, Pretrained, Registry, Save};
 use vlm_objectives::{AnswerClassificationConfig, ContrastiveConfig, MaskedLanguageConfig, Task};
 
 use super::{Course, Recipe, Run};
@@ -33,6 +33,7 @@ enum Origin {
     DualEncoder(Box<Pretrained>),
 }
 
+/// Also gives the paths of the parameters that start from random values.
 pub(super) fn begin(
     recipe: &Recipe,
     mut registry: Registry,
@@ -40,14 +41,16 @@ pub(super) fn begin(
     run: &Run,
     options: &LoadOptions,
     device: &Device,
-) -> Result<(Task<AnyVlp>, Pairs)> {
+) -> Result<(Task<AnyVlp>, Pairs, Vec<String>)> {
     let (init, mut tables, mut answers) = (&mut Init::new(device, recipe.train.seed), recipe.objectives.clone(), None);
+    let mut new_parts = Vec::new();
     let (mut task, origin) = match files.as_ref().map(|files| files.kind().map(|kind| (files, kind))).transpose()? {
         None => {
             let mut blueprint = recipe.model.clone();
             blueprint.tokenizer = blueprint.tokenizer.map(|name| recipe.beside(&name));
-            let (model, preprocessing) =
+            let Composed { model, preprocessing, fresh, .. } =
                 registry.compose(&blueprint, |name| recipe.files(name, options), device, init)?;
+            new_parts.extend(fresh.iter().map(|path| format!("model.{path}")));
             (Task::new(model, init), Origin::Composed(preprocessing.into()))
         }
         Some((files, ModelKind::Composed)) => {
@@ -76,11 +79,17 @@ pub(super) fn begin(
         return Err(Fault::at("objectives", "must have at least one; add an `[[objectives]]` table").into());
     }
     course.answers = course.answers.filter(|_| task.objective::<AnswerClassificationConfig>().is_some());
+    let is_inherited = recipe.objectives.is_empty();
+    if is_inherited && course.answers.as_ref().and_then(|it| it.coverage(&run.sources)).is_some_and(|share| share < 0.5)
+    {
+        let problem = "does not know most of the data's answers; list `answer-classification` in `[[objectives]]`, to choose them afresh";
+        return Err(Fault::at("model.pretrained", problem).into());
+    }
     for source in run.sources.iter().chain(&run.validation) {
         task.check_takes(source.content())
             .map_err(|error| Fault::at("objectives", format!("for {}, {error}", source.name())))?;
     }
-    Ok((task.with_mixing(recipe.mixing), course))
+    Ok((task.with_mixing(recipe.mixing), course, new_parts))
 }
 
 /// transformers' format has room for no other loss than the model's own.
@@ -118,7 +127,13 @@ impl Pairs {
         }
         if table["kind"] == AnswerClassificationConfig::KIND {
             let most = table["answers"].as_u64().map_or(DEFAULT_ANSWERS, |most| most as usize);
-            match self.answers.get_or_insert_with(|| AnswerList::commonest(&run.sources, most)).count() {
+            let commonest = AnswerList::commonest(&run.sources, most);
+            // A saved model's list goes with its head, and so stays if it will do as well.
+            let serves = |saved: &AnswerList| {
+                saved.count() <= most && saved.coverage(&run.sources) >= commonest.coverage(&run.sources)
+            };
+            let answers = self.answers.take().filter(serves).unwrap_or(commonest);
+            match self.answers.insert(answers).count() {
                 0 => {
                     return Err(Fault::at(
                         "objectives",

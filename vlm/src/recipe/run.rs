@@ -62,12 +62,14 @@ pub enum Event<'a> {
 pub struct Outcome {
     /// The steps that are done.
     pub steps: usize,
-    /// Whether those are all, and the folder is a model. If not, it was stopped, and can be resumed.
+    /// Whether the folder is now a model. If not, it was stopped, and can be resumed.
     pub finished: bool,
     /// The step with the lowest held-out loss, whose weights the model has.
     pub best_step: Option<usize>,
     /// That loss.
     pub validation_loss: Option<f64>,
+    /// The held-out loss before the first step.
+    pub initial_loss: Option<f64>,
     /// How often a bad example was passed over in training.
     pub skipped: usize,
 }
@@ -83,6 +85,7 @@ pub struct Run {
     /// What else must be the same on resuming.
     pub(super) description: Value,
     resumes: bool,
+    finishes: bool,
     stop: Arc<AtomicBool>,
 }
 
@@ -94,6 +97,8 @@ struct Notes {
     metrics_bytes: u64,
     /// The step after which it was last validated.
     validated: Option<usize>,
+    /// The bits of the held-out loss before the first step.
+    initial: Option<u64>,
     /// The best step, and its loss's bits.
     best: Option<(usize, u64)>,
 }
@@ -102,7 +107,16 @@ impl Run {
     /// One with no data yet, into a new or empty folder.
     pub fn new(folder: impl Into<PathBuf>, config: RunConfig) -> Self {
         let (sources, validation, stop) = Default::default();
-        Self { folder: folder.into(), config, sources, validation, description: json!({}), resumes: false, stop }
+        Self {
+            folder: folder.into(),
+            config,
+            sources,
+            validation,
+            description: json!({}),
+            resumes: false,
+            finishes: false,
+            stop,
+        }
     }
 
     /// Adds data to learn from.
@@ -122,6 +136,11 @@ impl Run {
         Self { resumes, ..self }
     }
 
+    /// Whether it takes no further step, and saves the best model that an earlier run in the folder has reached. That run can still be resumed.
+    pub fn finishing(self, finishes: bool) -> Self {
+        Self { finishes, ..self }
+    }
+
     /// Once `stop` is set, it saves a checkpoint after the current step, and returns.
     pub fn stopping_on(self, stop: Arc<AtomicBool>) -> Self {
         Self { stop, ..self }
@@ -130,7 +149,12 @@ impl Run {
     pub(super) fn check(&self) -> Result<()> {
         self.config.check()?;
         Loader::new(self.sources.clone(), 0)?;
-        Folder::check(&self.folder, self.resumes)
+        if self.finishes && !self.folder.join(CHECKPOINT).exists() {
+            return Err(
+                vlm_data::Error::content(&self.folder, "has no checkpoint to finish; name a run's folder").into()
+            );
+        }
+        Folder::check(&self.folder, self.resumes || self.finishes)
     }
 
     /// Takes the trainer's steps, and then saves the model of the best one, or without validation, of the last.
@@ -148,7 +172,7 @@ impl Run {
         self.check()?;
         let folder = Folder::claim(&self.folder)?;
         // Augmented pictures never come again.
-        if self.config.frozen_gb > 0.0 && !self.config.augment {
+        if !self.config.augment {
             trainer = trainer.with_frozen_outputs(&self.folder, (self.config.frozen_gb * 1e9) as u64)?;
         }
         let notes = self.take_up(&mut trainer, &folder)?;
@@ -161,7 +185,9 @@ impl Run {
         let (saved, named) = ((trainer.done(), Instant::now()), HashSet::new());
         let mut session = Session { run: &self, course, trainer, device, folder, notes, report, saved, named };
         let prepare = |example, rng: &mut Rng| course.prepare(example, self.config.augment.then_some(rng));
-        std::thread::scope(|scope| session.take_steps(loader.prefetch(scope, &workers, count, prepare)))?;
+        if !self.finishes {
+            std::thread::scope(|scope| session.take_steps(loader.prefetch(scope, &workers, count, prepare)))?;
+        }
         session.finish()
     }
 
@@ -280,7 +306,9 @@ impl<C: Course, R: FnMut(Event)> Session<'_, '_, C, R> {
         self.folder.log(&json!({"step": done, "validation": figures(&held_out)}))?;
         (self.report)(Event::Validated(done, &held_out));
         self.notes.validated = Some(done);
-        if done > 0 && self.notes.best.is_none_or(|(_, best)| loss < f64::from_bits(best)) {
+        if done == 0 {
+            self.notes.initial = Some(loss.to_bits());
+        } else if self.notes.best.is_none_or(|(_, best)| loss < f64::from_bits(best)) {
             self.notes.best = Some((done, loss.to_bits()));
             // Before the checkpoint that names it. After a kill between the two, the same steps lead here again.
             self.trainer.save(self.folder.file(BEST), &self.notes)?;
@@ -296,17 +324,26 @@ impl<C: Course, R: FnMut(Event)> Session<'_, '_, C, R> {
     }
 
     fn finish(mut self) -> Result<Outcome> {
-        let (steps, Notes { best, validated, position, .. }) = (self.trainer.done(), self.notes);
-        let finished =
+        let (steps, Notes { mut best, initial, validated, position, .. }) = (self.trainer.done(), self.notes);
+        let is_complete =
             steps == self.trainer.config().steps && (self.run.validation.is_empty() || validated == Some(steps));
+        let finished = is_complete || self.run.finishes;
         if finished {
             if best.is_some_and(|(step, _)| step != steps) {
-                self.trainer.resume::<Notes>(self.folder.file(BEST))?;
+                // After a kill, that file may be of a later step than the checkpoint says.
+                best = self.trainer.resume::<Notes>(self.folder.file(BEST))?.best;
             }
             self.folder.publish(|folder| self.course.save(&self.trainer.model().valid(), folder))?;
         }
         let (best_step, validation_loss) = best.map(|(step, loss)| (step, f64::from_bits(loss))).unzip();
-        Ok(Outcome { steps, finished, best_step, validation_loss, skipped: position.skipped })
+        Ok(Outcome {
+            steps,
+            finished,
+            best_step,
+            validation_loss,
+            initial_loss: initial.map(f64::from_bits),
+            skipped: position.skipped,
+        })
     }
 }
 

@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use vlm_core::ClassScores;
 
-use super::key;
+use super::{file_name, key};
 use crate::dataset::{Example, Seen};
+use crate::picture::is_hidden;
 use crate::{Error, Regions, Result};
 
 /// Ten times a line of 100 regions with their class scores.
@@ -18,24 +19,36 @@ const MOST_LINE_BYTES: u64 = 32 << 20;
 /// Such a file is tens of gigabytes, so only each line's place is kept.
 pub(super) struct Features {
     path: PathBuf,
-    offsets: HashMap<String, u64>,
+    files: Vec<PathBuf>,
+    /// Each picture's file, and its offset there.
+    places: HashMap<String, (usize, u64)>,
 }
 
 impl Features {
+    /// `path` is a file, or a folder of the parts that the larger sets come in, such as `train.tsv.0`.
     pub fn open(path: &Path) -> Result<Self> {
-        let scan = || {
-            let (mut file, mut offsets, mut offset) =
-                (BufReader::with_capacity(1 << 20, File::open(path)?), HashMap::new(), 0);
-            let mut id = Vec::new();
-            while file.by_ref().take(1024).read_until(b'\t', &mut id)? > 0 {
-                offsets
-                    .insert(key(String::from_utf8_lossy(&id).trim_start_matches('\u{feff}').trim()).to_owned(), offset);
-                offset += (id.len() + file.skip_until(b'\n')?) as u64;
-                id.clear();
-            }
-            io::Result::Ok(offsets)
-        };
-        Ok(Self { path: path.into(), offsets: scan().map_err(Error::reading(path))? })
+        let mut files = vec![path.to_owned()];
+        if let Ok(entries) = path.read_dir() {
+            let is_part = |file: &PathBuf| !is_hidden(file) && file_name(&file.to_string_lossy()).contains(".tsv");
+            files = entries.flatten().map(|entry| entry.path()).filter(is_part).collect();
+            files.sort();
+        }
+        let mut places = HashMap::new();
+        for (number, path) in files.iter().enumerate() {
+            let mut scan = || {
+                let (mut file, mut id, mut offset) =
+                    (BufReader::with_capacity(1 << 20, File::open(path)?), Vec::new(), 0);
+                while file.by_ref().take(1024).read_until(b'\t', &mut id)? > 0 {
+                    let name = String::from_utf8_lossy(&id);
+                    places.insert(key(name.trim_start_matches('\u{feff}').trim()).to_owned(), (number, offset));
+                    offset += (id.len() + file.skip_until(b'\n')?) as u64;
+                    id.clear();
+                }
+                io::Result::Ok(())
+            };
+            scan().map_err(Error::reading(path))?;
+        }
+        Ok(Self { path: path.into(), files, places })
     }
 
     /// Gives `example` the regions of the picture with this `key`.
@@ -46,16 +59,17 @@ impl Features {
                 format!("{problem} for {:?}; give the features of this split, whole", example.name),
             )
         };
-        let offset = *self.offsets.get(key).ok_or_else(|| fault("has no line"))?;
+        let (file, offset) = *self.places.get(key).ok_or_else(|| fault("has no line"))?;
+        let path = &self.files[file];
         let read = || {
-            let (mut file, mut line) = (File::open(&self.path)?, String::new());
+            let (mut file, mut line) = (File::open(path)?, String::new());
             file.seek(SeekFrom::Start(offset))?;
             let mut file = BufReader::with_capacity(1 << 16, file.take(MOST_LINE_BYTES));
             while line.trim().is_empty() && file.read_line(&mut line)? > 0 {}
             io::Result::Ok(line)
         };
         let (regions, scores) =
-            parse(read().map_err(Error::reading(&self.path))?.trim()).ok_or_else(|| fault("has a damaged line"))?;
+            parse(read().map_err(Error::reading(path))?.trim()).ok_or_else(|| fault("has a damaged line"))?;
         scores.into_iter().for_each(|scores| example.fields.insert(scores));
         Ok(Example {
             seen: Some(Seen::Regions(regions)),

@@ -40,6 +40,9 @@ struct Instance {
     category_id: Id,
     /// Left, top, width and height, in pixels.
     bbox: [f32; 4],
+    /// 1 if the box is around many objects.
+    #[serde(default)]
+    iscrowd: u8,
 }
 
 #[derive(Deserialize)]
@@ -53,7 +56,7 @@ pub(super) fn objects(path: &Path) -> Result<HashMap<String, Objects>> {
     let File { images, annotations, categories } = read_json(path)?;
     let names: HashMap<_, _> = categories.into_iter().map(|it| (it.id, it.name)).collect();
     let mut pictures: HashMap<_, _> = images.iter().map(|it| (&it.id, (it, Objects::default()))).collect();
-    for Instance { image_id, category_id, bbox: [left, top, width, height] } in &annotations {
+    for Instance { image_id, category_id, bbox: [left, top, width, height], iscrowd } in &annotations {
         let Some(((picture, objects), name)) = pictures.get_mut(image_id).zip(names.get(category_id)) else {
             let problem = format!(
                 "has a box of picture {image_id} and category {category_id}, and does not list both; get a fresh copy"
@@ -64,7 +67,7 @@ pub(super) fn objects(path: &Path) -> Result<HashMap<String, Objects>> {
         let [top, bottom] = [*top, top + height].map(|y| (y / picture.height).clamp(0.0, 1.0));
         // A few of COCO's own have no area.
         if right > left && bottom > top {
-            objects.boxes.push([left, top, right, bottom]);
+            objects.boxes.extend((*iscrowd == 0).then_some([left, top, right, bottom]));
             objects.tags.extend((!objects.tags.contains(name)).then(|| name.clone()));
         }
     }

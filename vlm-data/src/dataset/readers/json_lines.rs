@@ -1,26 +1,34 @@
 use std::path::Path;
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::table::find_columns;
 use super::{Id, Row, Texts};
 use crate::Result;
 use crate::dataset::Words;
-use crate::files::{numbered_lines, read_text};
+use crate::files::{numbered_lines, parse_json, read_text};
 
-/// Each line has a path, and either captions or a question with its answer.
+/// Each line has a path, and either captions or a question with its answer. BLIP's files have the same objects in one array.
 pub(super) fn read(path: &Path, given: Option<&[String; 2]>) -> Result<Vec<Row>> {
     let text = read_text(path)?;
-    let rows = numbered_lines(&text).flat_map(|(number, line)| {
-        rows_of(line, given).unwrap_or_else(|problem| vec![Row::bad(format!("line {number} {problem}; correct it"))])
+    let (unit, objects): (_, Vec<_>) = match text.trim_start().starts_with('[') {
+        true => {
+            ("item", (1..).zip(parse_json::<Vec<&RawValue>>(path, &text)?.into_iter().map(RawValue::get)).collect())
+        }
+        false => ("line", numbered_lines(&text).collect()),
+    };
+    let rows = objects.into_iter().flat_map(|(number, object)| {
+        rows_of(object, given)
+            .unwrap_or_else(|problem| vec![Row::bad(format!("{unit} {number} {problem}; correct it"))])
     });
     Ok(rows.collect())
 }
 
-fn rows_of(line: &str, given: Option<&[String; 2]>) -> Result<Vec<Row>, String> {
+fn rows_of(object: &str, given: Option<&[String; 2]>) -> Result<Vec<Row>, String> {
     let object: Map<String, Value> =
-        serde_json::from_str(line).map_err(|cause| format!("is not a JSON object ({cause})"))?;
+        serde_json::from_str(object).map_err(|cause| format!("is not a JSON object ({cause})"))?;
     let (keys, values): (Vec<_>, Vec<_>) = object.into_iter().unzip();
     let value = |place: Option<usize>| place.map(|place| &values[place]);
     let [name, captions] = find_columns(&keys, given).map(value);

@@ -5,12 +5,14 @@ use std::sync::OnceLock;
 
 use super::bottom_up::Features;
 use super::coco::{self, Objects};
-use super::{file_name, key, subtitles};
+use super::{file_name, is_address, key, subtitles};
 use crate::dataset::{Dataset, Example, Format, Seen, SourceConfig, Words};
 use crate::files::{folder_of, read_lines};
 use crate::picture::find_images;
 use crate::video::find_videos;
 use crate::{Error, Result};
+
+const RENAMED: &str = "read downloads that have names of their own as `webdataset` or `sidecars`";
 
 /// One line of an annotation file.
 pub(super) struct Row {
@@ -42,6 +44,19 @@ impl Row {
     }
 }
 
+/// A download is found by its address's last part, which must then be no other's.
+fn refuse_namesakes(rows: &mut [Row]) {
+    let (mut addresses, mut shared) = (HashMap::new(), HashSet::new());
+    for address in rows.iter().map(|row| &row.name).filter(|name| is_address(name)) {
+        if *addresses.entry(file_name(address)).or_insert(address) != address {
+            shared.insert(file_name(address).to_owned());
+        }
+    }
+    for row in rows.iter_mut().filter(|row| is_address(&row.name) && shared.contains(file_name(&row.name))) {
+        row.words = Err(format!("has {:?}, whose file's name other addresses have too; {RENAMED}", row.name));
+    }
+}
+
 /// The rows of an annotation file, with all that lies beside it.
 pub(super) struct Listed {
     rows: Vec<Row>,
@@ -60,6 +75,7 @@ impl Listed {
             let listed: HashSet<_> = names.iter().map(|name| key(name.trim())).collect();
             rows.retain(|row| row.words.is_err() || listed.contains(key(&row.name)));
         }
+        refuse_namesakes(&mut rows);
         if rows.iter().all(|row| row.words.is_err()) {
             let problem = rows.pop().and_then(|row| row.words.err());
             return Err(Error::content(
@@ -86,33 +102,36 @@ impl Listed {
 
     /// A path is taken as it is. An id, or an address that has been downloaded, is looked for anywhere in the folder.
     fn find(&self, name: &str) -> Result<PathBuf> {
-        let is_address = name.contains("://");
-        let direct = self.folder.join(if is_address { file_name(name).into() } else { name.replace('\\', "/") });
-        if direct.is_file() || self.has_videos() && direct.is_dir() {
+        let direct = self.folder.join(if is_address(name) { file_name(name).into() } else { name.replace('\\', "/") });
+        if direct.is_file() || self.has_videos() && direct.is_dir() && direct != self.folder {
             return Ok(direct);
         }
-        // Another folder's file of the same name is not what a path means.
-        let is_bare = is_address || file_name(name) == name;
-        let found = is_bare.then(|| self.by_key.get_or_init(|| self.survey()).get(key(name))).flatten();
-        match found {
-            Some(Some(path)) => Ok(path.clone()),
-            Some(None) => Err(Error::content(
-                &self.folder,
-                format!("has several files for {name:?}; name the folder that has just one"),
-            )),
-            None => Err(Error::content(
-                &self.folder,
-                format!("has no file for {name:?}; check `pictures`, or get the file"),
-            )),
-        }
+        let by_key = |key: &str| self.by_key.get_or_init(|| self.survey()).get(key);
+        let found = match is_address(name) {
+            // Downloaders number their files, so `123.jpg` is not `000123.jpg`.
+            true => by_key(key(name))
+                .filter(|path| path.as_ref().is_none_or(|path| path.file_name() == Some(file_name(name).as_ref()))),
+            // ActivityNet puts this before YouTube's id, and downloads often lack it.
+            false if file_name(name) == name => by_key(key(name)).or_else(|| by_key(key(name).strip_prefix("v_")?)),
+            // Another folder's file of the same name is not what a path means.
+            false => None,
+        };
+        let problem = match found {
+            Some(Some(path)) => return Ok(path.clone()),
+            Some(None) => format!("has several files for {name:?}; name the folder that has just one"),
+            None if is_address(name) => format!("has no file for {name:?}; get it, or {RENAMED}"),
+            None => format!("has no file for {name:?}; check `pictures`, or get the file"),
+        };
+        Err(Error::content(&self.folder, problem))
     }
 
     fn survey(&self) -> HashMap<String, Option<PathBuf>> {
-        let paths = if self.has_videos() {
-            find_videos(&self.folder).unwrap_or_default()
-        } else {
-            find_images([&self.folder]).flatten().collect()
-        };
+        let mut paths: Vec<_> =
+            if self.has_videos() { Vec::new() } else { find_images([&self.folder]).flatten().collect() };
+        // A table may list videos too.
+        if paths.is_empty() {
+            paths = find_videos(&self.folder).unwrap_or_default();
+        }
         let mut by_key = HashMap::new();
         for path in paths {
             by_key.entry(key(&path.to_string_lossy()).to_owned()).and_modify(|it| *it = None).or_insert(Some(path));

@@ -73,9 +73,13 @@ impl From<Texts> for Vec<String> {
     }
 }
 
+fn is_address(name: &str) -> bool {
+    name.contains("://")
+}
+
 /// The last part of a path or an address, without a query.
 fn file_name(name: &str) -> &str {
-    let name = if name.contains("://") { name.split(['?', '#']).next().unwrap_or(name) } else { name };
+    let name = if is_address(name) { name.split(['?', '#']).next().unwrap_or(name) } else { name };
     name.rsplit(['/', '\\']).next().unwrap_or(name)
 }
 

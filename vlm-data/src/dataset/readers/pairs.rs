@@ -50,22 +50,28 @@ pub(super) fn check_splits<'a>(path: &Path, wanted: &[String], present: impl Ite
         .map_or(Ok(()), |split| Err(Error::content(path, format!("has no split {split:?}; choose among {present:?}"))))
 }
 
-/// Line by line, the captions go with the addresses in `…_urls.txt`.
+/// The captions go in order with the addresses: in two arrays of one JSON file, or in `…_captions.txt` and `…_urls.txt`.
 pub(super) fn sbu(path: &Path) -> Result<Vec<Row>> {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let Some(start) = name.strip_suffix("captions.txt") else {
-        return Err(Error::content(path, "is not SBU's `…_captions.txt`; name that file"));
-    };
-    let beside = path.with_file_name(format!("{start}urls.txt"));
-    let texts = [read_text(&beside)?, read_text(path)?];
-    let [addresses, captions] = texts.each_ref().map(|text| text.trim_end().lines());
-    if addresses.clone().count() != captions.clone().count() {
-        return Err(Error::content(
-            path,
-            format!("has other than a line for each of {}; get both afresh", beside.display()),
-        ));
+    #[derive(Deserialize)]
+    #[serde(expecting = "SBU's object with `image_urls` and `captions`")]
+    struct Lists {
+        image_urls: Vec<String>,
+        captions: Vec<String>,
     }
-    Ok(addresses.zip(captions).map(|(address, caption)| Row::caption(address.trim(), caption)).collect())
+
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let lines = |path: &Path| read_text(path).map(|text| text.trim_end().lines().map(Into::into).collect());
+    let Lists { image_urls, captions } = match name.strip_suffix("captions.txt") {
+        Some(start) => {
+            Lists { image_urls: lines(&path.with_file_name(format!("{start}urls.txt")))?, captions: lines(path)? }
+        }
+        None => read_json(path)?,
+    };
+    if image_urls.len() != captions.len() {
+        let problem = format!("has {} captions for {} addresses; get both afresh", captions.len(), image_urls.len());
+        return Err(Error::content(path, problem));
+    }
+    Ok(image_urls.iter().zip(&captions).map(|(address, caption)| Row::caption(address.trim(), caption)).collect())
 }
 
 pub(super) fn visual_genome(path: &Path) -> Result<Vec<Row>> {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::{Id, Row};
+use super::{Id, Row, Texts};
 use crate::dataset::Words;
 use crate::files::read_json;
 use crate::{Error, Result};
@@ -78,7 +78,8 @@ pub(super) fn llava(path: &Path) -> Result<Vec<Row>> {
     #[derive(Deserialize)]
     #[serde(expecting = "LLaVA's object with `image` and `conversations`")]
     struct Item {
-        image: Option<String>,
+        #[serde(alias = "video")]
+        image: Option<Texts>,
         conversations: Vec<Turn>,
     }
     #[derive(Deserialize)]
@@ -90,13 +91,17 @@ pub(super) fn llava(path: &Path) -> Result<Vec<Row>> {
     let row = |(number, Item { image, conversations }): (usize, Item)| {
         let (turns, rest) = conversations.as_chunks();
         let alternates = turns.iter().all(|[question, reply]| question.from == "human" && reply.from == "gpt");
-        let Some(image) = image.filter(|_| alternates && rest.is_empty() && !turns.is_empty()) else {
-            return Row::bad(format!("item {number} is not an `image` with turns of `human` and `gpt`; correct it"));
+        // LLaVA's mixes also have conversations about no picture.
+        let pictures = Vec::from(image?);
+        let ([image], true) = (&pictures[..], alternates && rest.is_empty() && !turns.is_empty()) else {
+            let problem = format!("item {number} is not one `image` with turns of `human` and `gpt`; correct it");
+            return Some(Row::bad(problem));
         };
         // The model's own template places the picture.
-        let turn =
-            |[question, reply]: &[Turn; 2]| [question.value.replace("<image>", "").trim().into(), reply.value.clone()];
-        Row::new(image, Words::Dialogue(turns.iter().map(turn).collect()))
+        let turn = |[question, reply]: &[Turn; 2]| {
+            [question.value.replace("<image>", "").replace("<video>", "").trim().into(), reply.value.clone()]
+        };
+        Some(Row::new(image, Words::Dialogue(turns.iter().map(turn).collect())))
     };
-    Ok((1..).zip(read_json::<Vec<Item>>(path)?).map(row).collect())
+    Ok((1..).zip(read_json::<Vec<Item>>(path)?).filter_map(row).collect())
 }

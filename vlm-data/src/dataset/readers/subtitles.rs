@@ -12,15 +12,17 @@ pub(super) fn within(folder: &Path, video: &Path, span: Option<&Range<f64>>) -> 
     let paths = ["srt", "vtt", "en.srt", "en.vtt"].map(|extension| folder.join(stem).with_added_extension(extension));
     let Some(path) = paths.iter().find(|path| path.is_file()) else { return Ok(None) };
     let (text, mut spoken, mut is_wanted) = (read_text(path)?, Vec::new(), false);
+    // In WebVTT only an empty line ends a cue, and YouTube begins cues with a line of one space.
+    let ends_cue = |line: &str| if text.starts_with("WEBVTT") { line.is_empty() } else { line.trim().is_empty() };
     for (number, line) in (1..).zip(text.lines()) {
         if let Some((start, rest)) = line.split_once("-->") {
             let times = seconds(start.trim()).zip(rest.split_whitespace().next().and_then(seconds));
             let (start, end) =
                 times.ok_or_else(|| Error::content(path, format!("line {number} is not two times; correct it")))?;
             is_wanted = span.is_none_or(|span| start < span.end && end > span.start);
-        } else if line.trim().is_empty() {
+        } else if ends_cue(line) {
             is_wanted = false;
-        } else if is_wanted {
+        } else if is_wanted && !line.trim().is_empty() {
             spoken.push(without_markup(line));
         }
     }

@@ -23,10 +23,12 @@ pub(super) const COLUMNS: [&[&str]; 2] = [
         "picture",
         "photo",
         "video",
+        "imageid",
+        "videoid",
         "imageurl",
         "url",
     ],
-    &["caption", "captions", "text", "title", "description", "comment", "sentence", "prompt"],
+    &["caption", "captions", "text", "title", "description", "comment", "sentence", "prompt", "name"],
 ];
 /// A title and notes may come before the header.
 const MOST_LEADING_ROWS: usize = 20;

@@ -12,14 +12,18 @@ use crate::files::read_json;
 use crate::{Error, Result};
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "it is not in the form of MSR-VTT, MSVD, VATEX or ActivityNet Captions")]
+#[serde(untagged, expecting = "it is not in the form of MSR-VTT, VATEX, ActivityNet Captions or YouCook2")]
 enum File {
     MsrVtt {
         #[serde(default)]
         videos: Vec<Video>,
+        #[serde(alias = "annotations")]
         sentences: Vec<Captioned>,
     },
-    /// MSVD and VATEX.
+    YouCook {
+        database: BTreeMap<String, Steps>,
+    },
+    /// VATEX, and copies of MSVD.
     List(Vec<Captioned>),
     ActivityNet(BTreeMap<String, Events>),
 }
@@ -35,6 +39,7 @@ struct Captioned {
     #[serde(alias = "videoID")]
     video_id: Option<Id>,
     video: Option<Id>,
+    image_id: Option<Id>,
     id: Option<Id>,
     #[serde(alias = "captions", alias = "enCap")]
     caption: Texts,
@@ -48,9 +53,30 @@ struct Events {
     sentences: Vec<String>,
 }
 
+#[derive(Deserialize)]
+struct Steps {
+    subset: Option<String>,
+    #[serde(default)]
+    annotations: Vec<Step>,
+}
+
+#[derive(Deserialize)]
+struct Step {
+    segment: [f64; 2],
+    sentence: String,
+}
+
 pub(super) fn read(path: &Path, splits: Option<&[String]>) -> Result<Vec<Row>> {
     let (videos, mut rows): (_, Vec<_>) = match read_json(path)? {
         File::MsrVtt { videos, sentences } => (videos, sentences.into_iter().flat_map(rows_of).collect()),
+        File::YouCook { database } => {
+            let rows = database
+                .iter()
+                .flat_map(|(name, it)| it.annotations.iter().map(|it| timed(name, it.segment, &it.sentence)));
+            let video =
+                |(name, it): (&String, &Steps)| Video { video_id: Id::Text(name.clone()), split: it.subset.clone() };
+            (database.iter().map(video).collect(), rows.collect())
+        }
         File::List(list) => (Vec::new(), list.into_iter().flat_map(rows_of).collect()),
         File::ActivityNet(videos) => (Vec::new(), videos.iter().flat_map(events).collect()),
     };
@@ -70,8 +96,8 @@ pub(super) fn read(path: &Path, splits: Option<&[String]>) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-fn rows_of(Captioned { video_id, video, id, caption, start, end }: Captioned) -> Vec<Row> {
-    let Some(name) = video.or(video_id).or(id) else {
+fn rows_of(Captioned { video_id, video, image_id, id, caption, start, end }: Captioned) -> Vec<Row> {
+    let Some(name) = video.or(video_id).or(image_id).or(id) else {
         return vec![Row::bad("has a caption without a `video_id`; add one".into())];
     };
     let within = || start.zip(end).map_or(Within::Whole, |(start, end)| Within::Seconds(start..end));
@@ -82,9 +108,9 @@ fn events((name, Events { timestamps, sentences }): (&String, &Events)) -> Vec<R
     if timestamps.len() != sentences.len() {
         return vec![Row::bad(format!("has other than one span for each sentence of {name:?}; correct it"))];
     }
-    let row = |(&[start, end], sentence): (&[f64; 2], &String)| Row {
-        within: Within::Seconds(start..end),
-        ..Row::caption(name, sentence)
-    };
-    timestamps.iter().zip(sentences).map(row).collect()
+    timestamps.iter().zip(sentences).map(|(&span, sentence)| timed(name, span, sentence)).collect()
+}
+
+fn timed(name: &str, [start, end]: [f64; 2], sentence: &str) -> Row {
+    Row { within: Within::Seconds(start..end), ..Row::caption(name, sentence) }
 }

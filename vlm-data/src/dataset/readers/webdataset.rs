@@ -65,7 +65,16 @@ impl Shard {
     fn open(path: &Path) -> Result<Self> {
         let (file, mut examples) = (File::open(path).map_err(Error::reading(path))?, Vec::new());
         let damage = list(file, &mut examples).err().map(|cause| cause.to_string());
-        Ok(Self { path: path.into(), examples, damage })
+        let shard = Self { path: path.into(), examples, damage };
+        if shard.examples.is_empty() && shard.damage.is_some() { Err(shard.damage()) } else { Ok(shard) }
+    }
+
+    fn damage(&self) -> Error {
+        // The cause may quote the bytes that it could not read.
+        let cause: String = self.damage.iter().flat_map(|it| it.escape_debug()).take(80).collect();
+        let count = self.examples.len();
+        let problem = format!("cannot be read past {count} examples ({cause}); give a whole, uncompressed tar file");
+        Error::content(&self.path, problem)
     }
 
     fn read(&self, [offset, size]: [u64; 2]) -> io::Result<Vec<u8>> {
@@ -111,13 +120,7 @@ impl Dataset for Shard {
     }
 
     fn get(&self, index: usize) -> Result<Example> {
-        let Some(Members { key, picture, text, json }) = self.examples.get(index) else {
-            // The cause may quote the bytes that it could not read.
-            let cause: String = self.damage.iter().flat_map(|it| it.escape_debug()).take(80).collect();
-            let problem =
-                format!("cannot be read past {index} examples ({cause}); give a whole, uncompressed tar file");
-            return Err(Error::content(&self.path, problem));
-        };
+        let Members { key, picture, text, json } = self.examples.get(index).ok_or_else(|| self.damage())?;
         let name = self.path.join(key.trim_start_matches('/'));
         let read = |place| self.read(place).map_err(Error::reading(&name));
         let caption = match (text, json) {

@@ -1,3 +1,5 @@
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use serde_json::json;
 use tempfile::TempDir;
 use vlm::core::Rng;
@@ -130,6 +132,12 @@ fn a_large_index_keeps_a_graph_that_follows_changes_and_can_be_lost() {
         changes.unwrap();
         assert_eq!((graphs().len(), graphs() != before), ((held.len() > 2000).into(), is_replaced));
         before = graphs();
+        assert_eq!(reader.is_approximate().unwrap(), held.len() > 2000);
+        // Where the walk fails, the filter is asked about every item.
+        let asked = AtomicUsize::new(0);
+        let counts = |_: &Item| asked.fetch_add(1, Ordering::Relaxed) < usize::MAX;
+        reader.search(&point(-0.5, rng), Search::top(10).among(&counts)).unwrap();
+        assert!(asked.into_inner() < 200);
 
         for one_in in [1, 7, 500] {
             let (mut found, mut due) = (0, 0);
@@ -165,7 +173,7 @@ fn a_large_index_keeps_a_graph_that_follows_changes_and_can_be_lost() {
     bytes[100..].fill(0xff);
     std::fs::write(&before[0], bytes).unwrap();
     assert_eq!(Store::open(folder.path()).unwrap().search(&query, Search::top(5)).unwrap(), best);
-    std::fs::remove_file(&before[0]).unwrap();
+    assert_eq!(graphs().len(), 0);
     let delete = |numbers: std::ops::Range<usize>| {
         writer.write(|it| numbers.into_iter().try_for_each(|number| it.delete(&number.to_string().into()).map(drop)))
     };

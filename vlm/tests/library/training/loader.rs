@@ -89,4 +89,22 @@ fn a_source_that_is_mostly_bad_or_empty_stops_the_run() {
     assert_mentions(draw(numbers(50, 0, 1)), &["from 50 has no example"]);
     assert_mentions(draw(numbers(50, 9, 9).with_weight(0.0)), &["above zero"]);
     draw(numbers(50, 9, 3)).unwrap();
+
+    let shards = |good| {
+        Source::sharded("shards", 20, move |shard| {
+            let numbers = Numbers { first: 0, count: 30, bad: 99, _open: Arc::default() };
+            if shard < good { Ok(numbers) } else { Err(vlm::data::Error::Input("is no tar file".into())) }
+        })
+    };
+    assert_mentions(draw(shards(3)), &["most shards of shards are bad", "is no tar file"]);
+    draw(shards(10)).unwrap();
+}
+
+#[test]
+fn a_source_with_many_dead_links_goes_on_while_most_are_good() {
+    let fails_at = |share| {
+        let prepare = |it: Example, rng: &mut Rng| if rng.f32() < share { Err(it.fault("is gone")) } else { Ok(()) };
+        Loader::new(vec![numbers(0, 1000, 9999)], 0).unwrap().draw(100_000, &prepare).is_err()
+    };
+    assert_eq!([0.4, 0.55].map(fails_at), [false, true]);
 }

@@ -49,9 +49,9 @@ fn coco_gives_captions_with_boxes_and_tags() {
     let captions =
         json!([{"image_id": 73, "id": 1, "caption": "A bike. \n"}, {"image_id": 42, "id": 2, "caption": "A dog."}]);
     write(folder.path(), "captions.json", json!({"info": {}, "images": images, "annotations": captions}).to_string());
-    let instances = [(18, [100.0, 50.0, 350.0, 50.0]), (18, [0.0, 0.0, 40.0, 20.0]), (4, [9.0, 9.0, 0.0, 5.0])]
-        .map(|(category, bbox)| json!({"segmentation": [[1, 2]], "area": 9.5, "iscrowd": 0, "image_id": 42, "bbox": bbox, "category_id": category, "id": 7}));
-    let categories = json!([{"supercategory": "animal", "id": 18, "name": "dog"}, {"supercategory": "vehicle", "id": 4, "name": "motorcycle"}]);
+    let instances = [(18, [100.0, 50.0, 350.0, 50.0]), (18, [0.0, 0.0, 40.0, 20.0]), (4, [9.0, 9.0, 0.0, 5.0]), (1, [1.0, 1.0, 390.0, 190.0])]
+        .map(|(category, bbox)| json!({"segmentation": [[1, 2]], "area": 9.5, "iscrowd": u8::from(category == 1), "image_id": 42, "bbox": bbox, "category_id": category, "id": 7}));
+    let categories = json!([{"supercategory": "animal", "id": 18, "name": "dog"}, {"supercategory": "vehicle", "id": 4, "name": "motorcycle"}, {"id": 1, "name": "person"}]);
     write(
         folder.path(),
         "instances.json",
@@ -63,7 +63,7 @@ fn coco_gives_captions_with_boxes_and_tags() {
     assert!(
         matches!(first.seen, Some(Seen::Boxed(_, boxes)) if boxes == [[0.25, 0.25, 1.0, 0.5], [0.0, 0.0, 0.1, 0.1]])
     );
-    assert_eq!(first.tags.unwrap(), "dog");
+    assert_eq!(first.tags.unwrap(), "dog person");
 }
 
 #[test]
@@ -94,6 +94,18 @@ fn karpathy_flickr_and_sbu_keep_just_what_is_asked_for() {
     write(folder, "SBU_captioned_photo_dataset_captions.txt", "A chair\nA lamp\n");
     let rows = read(folder, json!({"format": "sbu", "path": "SBU_captioned_photo_dataset_captions.txt"}));
     assert!(rows[0] == "1000_ab.jpg: A chair" && rows[1].starts_with('!') && rows[1].contains("gone.jpg"), "{rows:?}");
+
+    // No address may get a file that was downloaded from another.
+    write_pictures(folder, &["00000/000000000.jpg", "00000/000000123.jpg"]);
+    let addresses =
+        ["1000_ab.jpg", "123.jpg", "", "a/2000_cd.jpg", "b/2000_cd.jpg"].map(|it| format!("http://x.example/{it}"));
+    write(
+        folder,
+        "sbu-captions-all.json",
+        json!({"image_urls": addresses, "captions": vec!["A chair"; 5]}).to_string(),
+    );
+    let rows = read(folder, json!({"format": "sbu", "path": "sbu-captions-all.json"}));
+    assert!(rows[0] == "1000_ab.jpg: A chair" && rows[1..].iter().all(|it| it.contains("`webdataset`")), "{rows:?}");
 }
 
 #[test]
@@ -134,6 +146,8 @@ fn tables_and_json_lines_read_alike_however_they_were_saved() {
     let rows = read(folder, json!({"format": "json-lines", "path": "t.jsonl"}));
     assert_eq!(rows[..3], [expected[0], expected[1], r#"in/a.jpg: Question("How many?", [("1", 1.0)])"#]);
     assert!(rows[3].starts_with("! t.jsonl: line 5"));
+    write(folder, "t.json", format!("{:#}", json!(lines)));
+    assert_eq!(read(folder, json!({"format": "json-lines", "path": "t.json"})), rows[..3]);
 }
 
 #[test]
@@ -232,7 +246,12 @@ fn questions_come_with_their_scores_and_conversations_with_their_turns() {
 
     let turns = [("human", "<image>\nWho?"), ("gpt", "A cat."), ("human", "Where?"), ("gpt", "Here.")]
         .map(|(from, value)| json!({"from": from, "value": value}));
-    write(folder, "l.json", json!([{"id": "42", "image": "000000000042.jpg", "conversations": turns}]).to_string());
+    write(
+        folder,
+        "l.json",
+        json!([{"id": "42", "image": "000000000042.jpg", "conversations": turns}, {"id": "a", "conversations": turns}])
+            .to_string(),
+    );
     assert_eq!(
         read(folder, json!({"format": "llava", "path": "l.json"})),
         [format!(r#"{}: Dialogue([["Who?", "A cat."], ["Where?", "Here."]])"#, COCO[0])]
@@ -252,15 +271,16 @@ fn bottom_up_features_stand_for_pictures_in_each_layout() {
         format!("3\t400\t200\t2\t{boxes}\t{features}\t{}\n", array(&[0.25, 0.75, 1.0, 0.0])),
         format!("4\t400\t200\t2\t{boxes}\t{}", &features[..20]),
     ];
-    write(folder.path(), "f.tsv", lines.concat());
+    write(folder.path(), "f/a.tsv.0", lines[..2].concat());
+    write(folder.path(), "f/a.tsv.1", lines[2..].concat());
     write(
         folder.path(),
         "t.csv",
         (1..=5).fold("image,caption\n".to_owned(), |all, id| all + &format!("{id:012}.jpg,a thing\n")),
     );
-    let mut examples = open(folder.path(), json!({"format": "csv", "path": "t.csv", "features": "f.tsv"})).unwrap();
-    assert_mentions(examples.remove(4), &["f.tsv", "no line"]);
-    assert_mentions(examples.remove(3), &["f.tsv", "damaged"]);
+    let mut examples = open(folder.path(), json!({"format": "csv", "path": "t.csv", "features": "f"})).unwrap();
+    assert_mentions(examples.remove(4), &["no line", "05.jpg"]);
+    assert_mentions(examples.remove(3), &["damaged", "04.jpg"]);
     let expected = vlm::data::Regions {
         width: 3,
         features: vec![1.0, 2.0, 3.0, 4.0, 5.0, 6.0],
@@ -296,7 +316,7 @@ fn video_captions_come_with_their_stretch_and_what_is_spoken_in_it() {
     write(
         folder,
         "subs/video7.vtt",
-        "WEBVTT\n\nNOTE unspoken\n\nintro\n00:01.000 --> 00:04.000 align:start\n<v Ann>Fish &amp; chips\n",
+        "WEBVTT\n\nNOTE unspoken\n\nintro\n00:01.000 --> 00:04.000 align:start\n \n<v Ann>Fish &amp; chips\n",
     );
     let config = |splits: Value| json!({"format": "video-captions", "path": "v.json", "videos": "clips", "subtitles": "subs", "splits": splits});
     let first = |splits| open(folder, config(splits)).unwrap().remove(0).unwrap();
@@ -319,8 +339,26 @@ fn video_captions_come_with_their_stretch_and_what_is_spoken_in_it() {
     for list in [
         json!([{"id": "video7.avi", "caption": ["a meal"]}]),
         json!([{"videoID": "video7", "enCap": ["a meal"], "chCap": ["一餐"]}]),
+        json!([{"id": "v_video7", "caption": "a meal"}]),
+        json!({"annotations": [{"image_id": "video7", "id": 3, "caption": "a meal"}], "images": [{"id": "video7"}]}),
     ] {
         write(folder, "v.json", list.to_string());
         assert_eq!(read(folder, config(json!(null))), ["clips/video7.mp4: a meal"]);
     }
+    let steps = |subset| json!({"duration": 9.5, "subset": subset, "annotations": [{"segment": [1, 5], "id": 0, "sentence": "fry"}]});
+    write(
+        folder,
+        "v.json",
+        json!({"database": {"video7": steps("training"), "video8": steps("validation")}}).to_string(),
+    );
+    assert_eq!(read(folder, config(json!(["training"]))), ["clips/video7.mp4 from 1 to 5 s: fry"]);
+
+    write(folder, "webvid/000001_000050/1034.mp4", "unread");
+    write(
+        folder,
+        "w.csv",
+        "videoid,contentUrl,duration,page_dir,name\n1034,https://x.example/p.mp4,PT11S,000001_000050,A wave\n",
+    );
+    let webvid = json!({"format": "table", "path": "w.csv", "videos": "webvid"});
+    assert_eq!(read(folder, webvid), ["webvid/000001_000050/1034.mp4: A wave"]);
 }

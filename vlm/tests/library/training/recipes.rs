@@ -129,7 +129,8 @@ fn a_composed_model_embeds_as_it_was_trained_and_goes_on_to_answers() {
             .iter()
             .enumerate()
             .map(|(at, it)| format!(r#"{{"image": "{at}.png", "question": "{}?", "answer": "{it}"}}"#, CAPTIONS[at]));
-        write(folder, "q.jsonl", lines.collect::<Vec<_>>().join("\n"));
+        let lines = lines.collect::<Vec<_>>().join("\n");
+        write(folder, "q.jsonl", format!("{lines}\n{}", r#"{"image": "0.png", "caption": "the red photo"}"#));
         let objectives =
             "[[objectives]]\nkind = 'answer-classification'\n[[objectives]]\nkind = 'matching'\nweight = 0\n";
         let text = format!(
@@ -143,6 +144,15 @@ fn a_composed_model_embeds_as_it_was_trained_and_goes_on_to_answers() {
         );
         let head = |task: &Task<AnyVlp>| super::weights(task.objective::<MatchingConfig>().unwrap());
         assert_eq!(head(&Registry::default().load(folder.join("answers"), &host()).unwrap()), head(&task));
+
+        write(folder, "q.jsonl", lines.replace(r#""no""#, r#""red""#).replace(r#""yes""#, r#""red""#));
+        let text = text.replace("'out'", "'answers'").replace("= 60", "= 1");
+        assert_mentions(train(folder, "other", &text.replace(objectives, "")), &["most of the data's answers"]);
+        train(folder, "other", &text).unwrap();
+        assert_eq!(
+            vlm::data::files::read_json::<Vec<String>>(&folder.join("other/answers.json")).unwrap(),
+            ["red", "two"]
+        );
     }
 }
 
@@ -265,12 +275,69 @@ fn a_run_that_is_stopped_again_and_again_ends_the_same_and_keeps_its_best_step()
     );
 
     assert_mentions(train(folder, "whole", &text), &["--resume"]);
-    assert_mentions(train(folder, ".", &text), &["is kept"]);
+    write(folder, "foreign/metrics.jsonl", "{}");
+    let foreign = recipe.run(folder.join("foreign")).unwrap().resuming(true);
+    assert_mentions(recipe.train(foreign, &exact(), |_| {}), &["is kept"]);
     let other = self::recipe(folder, &text.replace("size = 3", "size = 2")).unwrap();
     assert_mentions(
         other.train(other.run(folder.join("whole")).unwrap().resuming(true), &exact(), |_| {}),
         &["`run.batch_size`"],
     );
+}
+
+#[test]
+fn lora_trains_new_parts_in_full_and_resumes_exactly_over_kept_outputs() {
+    let folder = data();
+    let model = composed(
+        "{ pretrained = '@vit' }",
+        &format!("{{ kind = 'single-stream', {LAYERS} }}"),
+        &["contrastive", "matching"],
+    );
+    let text = format!(
+        "{model}{PAIRS}[train]\nsteps = 6\nfreeze = ['model.text']\nlora.rank = 2\nrecompute = true\n[run]\nbatch_size = 3"
+    );
+    let folder = folder.path();
+    let parameters = |out: &str| {
+        let all = vlm::core::parameters(&Registry::default().load(folder.join(out), &host()).unwrap(), None);
+        all.into_iter().map(|it| (it.path, values(it.values))).collect::<Vec<_>>()
+    };
+    train(folder, "whole", &text).unwrap();
+    train(folder, "still", &text.replace("steps = 6", "steps = 1\nlearning_rate = 0")).unwrap();
+    for ((path, after), (_, before)) in parameters("whole").iter().zip(parameters("still")) {
+        let is_adapted =
+            path.starts_with("model.vision") && ["query.weight", "value.weight"].iter().any(|it| path.ends_with(it));
+        let is_new = path.starts_with("model.fusion") && path.ends_with("weight");
+        assert!(
+            if is_adapted || is_new {
+                *after != before
+            } else {
+                *after == before || !path.starts_with("model.text") && !path.starts_with("model.vision")
+            },
+            "{path}"
+        );
+    }
+
+    // The precision need not be given again.
+    let stop = Arc::<AtomicBool>::default();
+    let first = recipe(folder, &text).unwrap();
+    let run = first.run(folder.join("pieces")).unwrap().stopping_on(stop.clone());
+    let bf16 = exact().precision(Precision::Bf16);
+    first.train(run, &bf16, |event| stop.store(matches!(event, Event::Validated(3, _)), Ordering::Relaxed)).unwrap();
+    let second = recipe(folder, &text.replace("recompute = true", "")).unwrap();
+    second
+        .train(second.run(folder.join("pieces")).unwrap().resuming(true), &exact().precision(Precision::Auto), |_| {})
+        .unwrap();
+    second.train(second.run(folder.join("bf16")).unwrap(), &bf16, |_| {}).unwrap();
+    assert!(parameters("pieces") == parameters("bf16") && parameters("bf16") != parameters("whole"));
+}
+
+#[test]
+fn a_contrast_across_batches_refuses_batch_statistics() {
+    let resnet = "kind = 'resnet', stem_width = 4, widths = [8], depths = [1], batch_statistics = true";
+    let vision = format!("{{ kind = 'grid', {LAYERS}, inner = {{ {resnet} }} }}");
+    let model = composed(&vision, &format!("{{ kind = 'single-stream', {LAYERS} }}"), &["contrastive"]);
+    let text = format!("{model}{PAIRS}[train]\nsteps = 1\n[run]\nbatch_size = 2\naccumulation = 2");
+    assert_mentions(train(data().path(), "out", &text), &["`batch_statistics`"]);
 }
 
 #[test]
@@ -358,12 +425,19 @@ fn a_wrong_key_is_an_error_with_its_line() {
 }
 
 #[test]
-fn the_examples_recipes_are_well_formed() {
+fn the_examples_are_well_formed_and_fine_tuning_has_a_low_rate() {
     let recipes: Vec<_> = in_crate("../examples/recipes")
         .read_dir()
         .unwrap()
         .map(|it| Recipe::read(it.unwrap().path()).unwrap())
         .collect();
+    let rate = |train: &str| {
+        recipe(data().path(), &format!("model.pretrained = 'a'\n[train]\nsteps = 1\n{train}"))
+            .unwrap()
+            .train
+            .learning_rate
+    };
+    assert_eq!(["", "lora.rank = 1", "learning_rate = 1"].map(rate), [2e-5, 3e-4, 1.0]);
     assert!(recipes.len() == 4 && recipes.iter().all(|recipe| !recipe.validation.is_empty()));
 }
 
