@@ -24,7 +24,7 @@ mod training;
 mod weight;
 
 pub use cache::Cache;
-pub use device::{DeviceChoice, DeviceInfo, Hardware, devices, host};
+pub use device::{DeviceChoice, DeviceInfo, Hardware, devices, has_queue, host};
 pub use error::{Error, Result};
 pub use fastrand::Rng;
 pub use init::Init;

@@ -57,7 +57,8 @@ pub fn replace_parameters<M: Module>(module: M, change: impl FnMut(Parameter) ->
             let Some(new) = self.1(Parameter::of(&param, &self.0, None)) else { return param };
             param.map(|old| {
                 let new = new.without_autodiff().reshape(old.dims());
-                if old.is_autodiff() { new.autodiff().set_require_grad(old.is_require_grad()) } else { new }
+                let Some(strategy) = old.gradient_checkpointing_strategy() else { return new };
+                new.autodiff().with_gradient_checkpointing_strategy(strategy).set_require_grad(old.is_require_grad())
             })
         }
     }

@@ -1,6 +1,6 @@
 use burn::config::Config;
 use vlm_core::settings::UNSET;
-use vlm_core::{Error, cosine_decay};
+use vlm_core::{Error, Rng, cosine_decay, keyed_rng};
 
 use crate::{Group, LoraConfig};
 
@@ -54,6 +54,11 @@ impl TrainConfig {
     /// The learning rate once `done` steps are done: a straight rise, then half a cosine down toward zero.
     pub fn rate_after(&self, done: usize) -> f64 {
         self.learning_rate * self.schedule(done)
+    }
+
+    /// What the objectives draw from in that `step`, counted from 1.
+    pub fn rng_for(&self, step: usize) -> Rng {
+        keyed_rng(self.seed, [step as u64])
     }
 
     /// The factor on each highest rate.

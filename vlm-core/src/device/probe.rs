@@ -40,6 +40,11 @@ impl Hardware {
     }
 }
 
+/// Whether work for `device` waits in a queue of the thread that gave it, as for a GPU, and is not done on that thread.
+pub fn has_queue(device: &Device) -> bool {
+    Hardware::of(device) != Hardware::Cpu
+}
+
 impl std::fmt::Display for Hardware {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.pad(match self {

@@ -7,7 +7,7 @@ use burn::backend::autodiff::checkpoint::strategy::NoCheckpointing;
 use burn::backend::autodiff::grads::Gradients;
 use burn::backend::autodiff::ops::{Backward, Ops};
 use burn::backend::{Autodiff, Backend, DispatchKindConversion, DispatchTensor, Flex};
-use burn::tensor::Tensor;
+use burn::tensor::{GradientCheckpointingStrategy, Tensor};
 
 /// A tensor of any rank.
 pub(crate) type AnyRank = DispatchTensor;
@@ -25,6 +25,9 @@ pub(crate) fn with_derivative<const N: usize, const D: usize>(
 ) -> Option<Tensor<D>> {
     // The rank is never looked at.
     let inputs: Vec<Tensor<1>> = inputs.into_iter().map(Tensor::from_dispatch).collect();
+    if inputs.iter().any(|it| it.gradient_checkpointing_strategy() == Some(GradientCheckpointingStrategy::Balanced)) {
+        return None;
+    }
     if !inputs.iter().any(Tensor::is_tracked) {
         return Some(if inputs.iter().any(Tensor::is_autodiff) { output.autodiff() } else { output });
     }

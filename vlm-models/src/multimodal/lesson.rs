@@ -102,11 +102,16 @@ impl MultimodalProcessor {
                 Some(distance) => end += distance + 1,
                 // Some templates end an answer with plain white space, and the model must still learn to stop.
                 None if asked + 2 == messages.len() => {
-                    pieces.truncate(end);
+                    if answered.starts_with(&pieces[..start]) {
+                        pieces = answered;
+                    } else {
+                        pieces.truncate(end);
+                    }
                     pieces.extend(self.stops.first().map(|&id| Piece::Word(id)));
                     end = pieces.len();
                 }
-                None => {}
+                // Its last token has merged with what follows.
+                None => end += usize::from(end < answered.len()),
             }
             is_taught.resize(start, false);
             is_taught.resize(end, true);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 pub use checkpoint::CHECKPOINT_FORMAT;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use vlm_core::{
-    FrozenOutputs, Hardware, Hoard, Parameter, Precision, Rng, Trainable, Training, device_of, is_rounded, keyed_rng,
+    FrozenOutputs, Hoard, Parameter, Precision, Rng, Trainable, Training, device_of, has_queue, is_rounded, keyed_rng,
     parameters,
 };
 
@@ -162,8 +162,9 @@ impl<'a, M: Trainable> Trainer<'a, M> {
         }
         // A copy has no statistics that an earlier pass proposed, and takes its own with it if the step fails.
         let (model, step, runner) = (self.model().clone(), self.done + 1, self.runner());
-        let mut rng = keyed_rng(self.config.seed, [step as u64]);
-        let training = self.training.clone().with_dropout_seed(Some(rng.u64(..)));
+        let mut rng = self.config.rng_for(step);
+        let training =
+            self.training.clone().with_dropout_seed(Some(keyed_rng(self.config.seed, [step as u64, 0]).u64(..)));
         let (model, report, gradients, gradient_norm) = runner.run(move || {
             let (terms, gradients) = training.run(|| model.gradients(batches, &mut rng))?;
             let (report, gradient_norm) = (Report::of(&terms), gradients.norm(&model));
@@ -239,8 +240,8 @@ impl<'a, M: Trainable> Trainer<'a, M> {
     }
 
     fn runner(&self) -> Runner {
-        let is_cpu = device_of(self.model()).is_none_or(|device| Hardware::of(&device) == Hardware::Cpu);
-        Runner(is_cpu.then(|| self.workers()))
+        let is_direct = device_of(self.model()).is_none_or(|device| !has_queue(&device));
+        Runner(is_direct.then(|| self.workers()))
     }
 }
 

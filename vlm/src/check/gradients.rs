@@ -36,7 +36,7 @@ pub fn gradients<M: Model + Part>(task: &Task<M>, samples: &[Sample]) -> Result<
     let task = task.clone().train();
     let batch = Sample::stack(samples, &task.model().token_embeddings().device())?;
     // Each pass gets a copy, since in training it leaves proposals in the statistics.
-    let losses = |task: Task<M>| task.losses(&batch, &mut Rng::with_seed(0));
+    let losses = |task: Task<M>| task.losses(&batch, &mut vlm_train::TrainConfig::new(1).rng_for(1));
     let all = losses(task.clone())?;
 
     let mut trained = HashSet::new();

@@ -91,6 +91,8 @@ impl Recipe {
         run.description = serde_json::to_value(self).map_err(|cause| Error::Argument(cause.to_string()))?;
         // The run records these itself, but for those that may change.
         run.description["run"] = Value::Null;
+        // The trainer records these.
+        run.description["train"] = Value::Null;
         Ok(run)
     }
 

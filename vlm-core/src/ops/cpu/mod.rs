@@ -11,7 +11,7 @@ use memory::{Host, tensor};
 use vlm_kernels::{self as kernels, AdamStep, Format, Isa, KeyValueCache, PackedMatrix, Patches, Source, Window};
 
 use super::{Activation, Epilogue, Heads, Rotation};
-use crate::{Mask, Padding, Precision, Trace, Visibility, Weight, host};
+use crate::{Mask, Padding, Precision, Trace, Training, Visibility, Weight, host};
 
 /// The name of the instruction set that the CPU kernels use, such as `avx2`.
 pub fn instruction_set() -> &'static str {
@@ -21,7 +21,8 @@ pub fn instruction_set() -> &'static str {
 /// Runs `work`, which is many operations on `device`, on one of the kernels' own threads. From any
 /// other, each operation would have to wake them and sleep until it is done.
 pub fn among_workers<T: Send>(device: &Device, work: impl FnOnce() -> T + Send) -> T {
-    if runs_on(device) && !Trace::is_recording() { rayon::scope(|_| work()) } else { work() }
+    // A trace and a training's settings belong to this thread.
+    if runs_on(device) && !Trace::is_recording() && !Training::is_running() { rayon::scope(|_| work()) } else { work() }
 }
 
 pub(crate) fn runs_on(device: &Device) -> bool {

@@ -34,8 +34,10 @@ fn trained_methods_overcome_wrong_prompts_without_favouring_the_larger_class() {
 
 #[test]
 fn a_whole_residual_is_zero_shot_exactly_and_so_is_gda_with_one_shot() {
+    // Of length 4, so that no rounding comes of how often a method scales them to length 1.
+    let prompt = |class: usize| vec![(0..16).map(|at| if at >> class & 1 == 0 { 1.0 } else { -1.0 }).collect()];
     let (examples, unseen) =
-        (examples(&clusters(&[1; 3], 9, 0), &clusters(&[1; 3], 9, 1), 100.0), clusters(&[5], 9, 2).remove(0));
+        (examples(&(0..3).map(prompt).collect(), &clusters(&[1; 3], 16, 1), 100.0), clusters(&[5], 16, 2).remove(0));
     let zero_shot = logits(&ZeroShot, &examples, &unseen);
     assert_eq!(logits(&GraphAdapterConfig::new().with_residual_weight(1.0), &examples, &unseen), zero_shot);
     assert_eq!(logits(&GdaConfig::new(), &examples, &unseen), zero_shot);

@@ -64,7 +64,8 @@ fn assert_trains(task: Task<AnyVlp>, samples: &[Sample], case: &str) {
     }
     assert!(!report.unused.iter().any(|path| path.starts_with("objectives.")), "{case}: {:?}", report.unused);
 
-    let mut trainer = Trainer::new(task.clone(), TrainConfig::new(1).with_weight_decay(0.0)).unwrap();
+    let mut trainer =
+        Trainer::new(task.clone(), TrainConfig::new(1).with_weight_decay(0.0)).unwrap().with_precision(Precision::F32);
     assert_eq!(trainer.step(&zoo::batch(samples)).unwrap().loss, report.loss, "{case}");
     for (before, after) in parameters(&task, None).into_iter().zip(parameters(trainer.model(), None)) {
         let change = (before.values - after.values).abs().sum().into_scalar::<f32>();

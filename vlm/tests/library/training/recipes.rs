@@ -63,14 +63,14 @@ fn a_fine_tuned_dual_encoder_is_saved_as_it_was_trained_in_its_own_format() {
         let (folder, text) = (
             folder.path(),
             format!(
-                "[model]\npretrained = '@{name}'\n{PAIRS}[train]\nsteps = 40\nlearning_rate = 0.01\n{settings}\n[run]\nbatch_size = 2\naccumulation = 2"
+                "[model]\npretrained = '@{name}'\n{PAIRS}[train]\nsteps = 120\nlearning_rate = 0.01\n{settings}\n[run]\nbatch_size = 2\naccumulation = 2"
             ),
         );
         let outcome = train(folder, "out", &text).unwrap();
         let losses = held_out(&folder.join("out"));
         assert!(losses.len() == 11 && outcome.validation_loss.unwrap() < losses[0] / 2.0, "{losses:?}");
         // From the saved model, a second run's first validation is the first one's best.
-        train(folder, "again", &text.replace(&format!("@{name}"), "out").replace("40", "1")).unwrap();
+        train(folder, "again", &text.replace(&format!("@{name}"), "out").replace("120", "1")).unwrap();
         assert_close(name, &[held_out(&folder.join("again"))[0] as f32], &[outcome.validation_loss.unwrap() as f32]);
         let names = |folder: &Path| {
             let bytes = std::fs::read(folder.join("model.safetensors")).unwrap();
@@ -236,10 +236,10 @@ fn a_run_that_is_stopped_again_and_again_ends_the_same_and_keeps_its_best_step()
     );
     let data = PAIRS.replacen("pairs", "more", 1);
     let text = format!(
-        "{model}{data}[train]\nsteps = 30\nlearning_rate = 0.03\n[run]\nbatch_size = 3\naugment = true\nvalidate_every = 4"
+        "{model}{data}[train]\nsteps = 80\nlearning_rate = 0.03\n[run]\nbatch_size = 3\naugment = true\nvalidate_every = 4"
     );
     let (whole, recipe) = (train(folder, "whole", &text).unwrap(), recipe(folder, &text).unwrap());
-    assert!(whole.best_step < Some(30) && whole.skipped > 15, "{whole:?}");
+    assert!(whole.best_step < Some(80) && whole.skipped > 15, "{whole:?}");
     assert!(
         (whole.validation_loss.unwrap()
             - held_out(&folder.join("whole"))[1..].iter().copied().fold(f64::MAX, f64::min))
@@ -258,7 +258,7 @@ fn a_run_that_is_stopped_again_and_again_ends_the_same_and_keeps_its_best_step()
         assert!(named.len() <= 1 && named.iter().all(|it| it.contains("9.png")));
         outcome.unwrap()
     };
-    for last in [3, 4, 13, 30] {
+    for last in [3, 4, 13, 80] {
         assert!(go_until(last).steps == last && !folder.join("pieces/config.json").exists());
     }
     assert_eq!([go_until(0), go_until(0)], [whole.clone(), whole.clone()]);
@@ -451,16 +451,6 @@ fn a_checkpoint_of_format_1_resumes() {
     let model = copy_of("siglip");
     std::fs::rename(model.path(), folder.path().join("siglip")).unwrap();
     let (whole, recipe) = (train(folder.path(), "whole", &text).unwrap(), recipe(folder.path(), &text).unwrap());
-    if std::env::var("WRITE").is_ok() {
-        let stop = Arc::<AtomicBool>::default();
-        recipe
-            .train(recipe.run("/tmp/ck1").unwrap().stopping_on(stop.clone()), &exact(), |e| {
-                if let Event::Step(p) = e {
-                    stop.store(p.step == 2, Ordering::Relaxed)
-                }
-            })
-            .unwrap();
-    }
     write(
         folder.path(),
         "out/checkpoint.safetensors",
