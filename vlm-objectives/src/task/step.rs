@@ -37,7 +37,7 @@ impl<M: Model + Part> Trainable for Task<M> {
         if !compared.is_empty() {
             if has_training_flag(&self.model) {
                 return Err(Error::Refused(
-                    "a comparison cannot span batches that training embeds otherwise than prediction does, as with `batch_statistics`; turn that off, or do not accumulate".into(),
+                    "a comparison cannot span batches while a layer learns from each batch alone, as with `batch_statistics` or a `dictionary`; turn that off, or do not accumulate".into(),
                 ));
             }
             let plain = self.valid();

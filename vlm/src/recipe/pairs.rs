@@ -72,7 +72,10 @@ pub(super) fn begin(
         Fault::at("model.pretrained", "was saved without a tokenizer; save it with its `Preprocessing`")
     })?;
     if !tables.is_empty() {
+        let saved = course.answers.clone();
         tables.iter_mut().try_for_each(|table| course.complete(table, run))?;
+        // A head's outputs stand for the answers of its own list, even where another is as long.
+        task = task.retain(|name, _| course.answers == saved || !name.starts_with(AnswerClassificationConfig::KIND));
         task = registry.set_objectives(task, &tables, init)?;
     }
     if task.specs().is_empty() {

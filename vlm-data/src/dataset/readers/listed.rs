@@ -126,11 +126,11 @@ impl Listed {
     }
 
     fn survey(&self) -> HashMap<String, Option<PathBuf>> {
-        let mut paths: Vec<_> =
-            if self.has_videos() { Vec::new() } else { find_images([&self.folder]).flatten().collect() };
-        // A table may list videos too.
-        if paths.is_empty() {
-            paths = find_videos(&self.folder).unwrap_or_default();
+        let mut paths: HashSet<_> = find_videos(&self.folder).unwrap_or_default().into_iter().collect();
+        // A table may list video files as well as pictures.
+        if !self.has_videos() {
+            paths.retain(|path| path.is_file());
+            paths.extend(find_images([&self.folder]).flatten());
         }
         let mut by_key = HashMap::new();
         for path in paths {

@@ -354,6 +354,7 @@ fn video_captions_come_with_their_stretch_and_what_is_spoken_in_it() {
     assert_eq!(read(folder, config(json!(["training"]))), ["clips/video7.mp4 from 1 to 5 s: fry"]);
 
     write(folder, "webvid/000001_000050/1034.mp4", "unread");
+    write(folder, "webvid/cover.jpg", "unread");
     write(
         folder,
         "w.csv",

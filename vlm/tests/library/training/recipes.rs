@@ -153,6 +153,11 @@ fn a_composed_model_embeds_as_it_was_trained_and_goes_on_to_answers() {
             vlm::data::files::read_json::<Vec<String>>(&folder.join("other/answers.json")).unwrap(),
             ["red", "two"]
         );
+
+        // As many answers as before, but others: the trained head must not stand for them.
+        write(folder, "q.jsonl", lines.replace(r#""no""#, r#""non""#));
+        train(folder, "renamed", &text).unwrap();
+        assert!(metrics(&folder.join("renamed"))[0]["answer-classification"].as_f64().unwrap() > 1.5);
     }
 }
 
