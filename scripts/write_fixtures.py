@@ -1,10 +1,10 @@
-"""Write the tests' tiny checkpoints, and what transformers, PyTorch, torchvision and POT give for them.
+"""Write the tests' tiny checkpoints, and what transformers, PyTorch and other references give for them.
 
     python scripts/write_fixtures.py                 # every group; needs no network
     python scripts/write_fixtures.py layers losses   # these groups alone
     python scripts/write_fixtures.py --real          # also the outputs of the published checkpoints
 
-The packages are those of scripts/requirements.txt.
+The packages are those of scripts/requirements.txt. The group `metrics` also needs Java.
 """
 
 import argparse
@@ -15,11 +15,13 @@ import torch
 from fixtures import (
     assistants,
     backbones,
+    beams,
     block,
     connectors,
     dual_encoders,
     layers,
     losses,
+    metrics,
     pictures,
     published,
     training,
@@ -35,6 +37,7 @@ GROUPS = {
     "layers": [layers.write],
     "losses": [losses.write],
     "training": [training.write],
+    "metrics": [metrics.write, beams.write],
 }
 PUBLISHED = {"dual-encoders": published.write_dual_encoders, "backbones": published.write_backbones}
 

@@ -73,6 +73,11 @@ pub fn count() -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=1024)
 }
 
+/// Parses a number from 1 up.
+pub fn positive() -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..)
+}
+
 /// Parses how many of a video's frames are sampled.
 pub fn frame_count() -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=vlm::data::video::MAX_FRAMES as u64)

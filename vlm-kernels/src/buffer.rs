@@ -30,14 +30,15 @@ impl Pool {
         if self.hoards == 0 {
             self.most_lent = self.lent;
         }
-        let limit = MAX_SPARE + self.most_lent - self.lent;
+        // A step's passes and its optimiser need buffers of different sizes, and each would push out the other's.
+        let limit = MAX_SPARE + if self.hoards > 0 { 2 * self.most_lent - self.lent } else { 0 };
         while let Some(oldest) = self.spare.pop_front_if(|_| self.spare_bytes > limit) {
             self.spare_bytes -= oldest.bytes;
         }
     }
 }
 
-/// While one lives, as much memory is kept for reuse as has been in use at once. A step of training frees all that the next needs again.
+/// While one lives, memory is kept for reuse, up to twice what has been in use at once. A step of training frees all that the next needs again.
 #[derive(Debug)]
 pub struct Hoard(());
 

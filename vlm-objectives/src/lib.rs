@@ -5,6 +5,7 @@
 
 mod alignment;
 mod answers;
+mod beam;
 mod contrastive;
 mod frame_order;
 pub mod heads;
@@ -19,6 +20,7 @@ mod task;
 
 pub use alignment::{Alignment, AlignmentConfig};
 pub use answers::{AnswerClassification, AnswerClassificationConfig};
+pub use beam::BeamSearch;
 pub use contrastive::{Contrast, Contrastive, ContrastiveConfig};
 pub use frame_order::{FrameOrder, FrameOrderConfig};
 pub use masked_language::{MaskedLanguage, MaskedLanguageConfig};

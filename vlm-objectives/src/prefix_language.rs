@@ -1,14 +1,15 @@
 use burn::config::Config;
 use burn::module::Module;
+use burn::tensor::activation::log_softmax;
 use vlm_core::{
-    Content, Error, Init, Loss, Mean, Objective, ObjectiveConfig, PartConfig, Pass, Position, Profile, Result, Rng,
-    Selection, Text, Visibility, indices,
+    Batch, Content, Error, Init, Loss, Mean, Objective, ObjectiveConfig, PartConfig, Pass, Position, Profile, Prompt,
+    Result, Rng, Selection, Streams, Text, Visibility, indices,
 };
 
 use crate::heads::WordHead;
-use crate::{losses, requirements};
+use crate::{BeamSearch, losses, requirements};
 
-/// The settings of [`PrefixLanguage`] as SimVLM trains it: each text is split at random.
+/// The settings of [`PrefixLanguage`] as SimVLM trains it: each text is split at random, unless it has a [`Prompt`].
 #[derive(Config, Debug)]
 pub struct PrefixLanguageConfig {
     /// The share of each target that is spread over all words.
@@ -16,7 +17,7 @@ pub struct PrefixLanguageConfig {
     pub smoothing: f32,
 }
 
-/// The settings of [`PrefixLanguage`] for captioning: only the start marker is given.
+/// The settings of [`PrefixLanguage`] for captioning and replying: only the start marker is given, or the sample's [`Prompt`].
 #[derive(Config, Debug)]
 pub struct CaptioningConfig {
     /// The share of each target that is spread over all words.
@@ -85,28 +86,25 @@ impl PrefixLanguage {
         Ok(losses::classification(self.head.forward(states, pass.model().token_embeddings()), labels, self.smoothing))
     }
 
-    /// Continues each text of the batch from its last word, with the likeliest tokens, up to `end_id` or
-    /// `max_length` tokens in all. For a caption, give an empty text.
+    /// Continues each text of the batch from its last word. For a caption, give an empty text.
     ///
     /// # Errors
     ///
-    /// If the model fails, as it does past its text encoder's length.
-    pub fn complete(&self, pass: &Pass, end_id: u32, max_length: usize) -> Result<Vec<Vec<u32>>> {
-        let given = pass.batch().text();
-        let mut texts: Vec<Vec<u32>> =
-            (0..pass.batch().size()).map(|row| given.row(row)[..given.words_end(row)].into()).collect();
-        // A captioner has only ever read forwards.
-        let prefixes: Vec<_> = texts.iter().map(|text| if self.splits_at_random { text.len() } else { 1 }).collect();
-        let is_open = |text: &[u32]| text.len() < max_length && text[1..].last() != Some(&end_id);
-        while texts.iter().any(|text| is_open(text)) {
-            let so_far = Text::new(&texts)?.with_visibility(Visibility::Prefix(prefixes.clone()))?;
-            let last = so_far.tokens(pass.fuse_text(&so_far)?.streams.text.values())?.select(Position::Last);
-            let best = self.head.forward(last.values().squeeze_dim(1), pass.model().token_embeddings()).argmax(1);
-            for (text, id) in texts.iter_mut().zip(best.into_data().iter::<u32>()).filter(|(text, _)| is_open(text)) {
-                text.push(id);
-            }
-        }
-        Ok(texts)
+    /// If a setting is out of range, or the model fails, as it does past its text encoder's length.
+    pub fn complete(&self, pass: &Pass, search: BeamSearch) -> Result<Vec<Vec<u32>>> {
+        let (given, model) = (pass.batch().text(), pass.model());
+        let starts: Vec<_> = (0..pass.batch().size()).map(|row| &given.row(row)[..given.words_end(row)]).collect();
+        // Beyond its prompt, a captioner has only ever read forwards.
+        let prompted = prompts(pass.batch());
+        let prefix = |&row: &usize| if self.splits_at_random { starts[row].len() } else { prompted[row].unwrap_or(1) };
+        search.run(&starts, |rows, texts| {
+            let so_far = Text::new(texts)?.with_visibility(Visibility::Prefix(rows.iter().map(prefix).collect()))?;
+            let (vision, tags) = (pass.vision()?.rows(rows), pass.tags()?.map(|tags| tags.rows(rows)));
+            let fused = model.fuse(Streams { vision, text: model.encode_text(&so_far)?, tags })?;
+            let last = so_far.tokens(fused.streams.text.values())?.select(Position::Last);
+            let logits = self.head.forward(last.values().squeeze_dim(1), model.token_embeddings());
+            Ok(log_softmax(logits, 1).into_data().iter().collect())
+        })
     }
 }
 
@@ -116,10 +114,18 @@ impl Objective for PrefixLanguage {
     }
 
     fn loss(&self, pass: &Pass, rng: &mut Rng) -> Result<Loss> {
-        let text = pass.batch().text();
-        let prefix = |row| if self.splits_at_random { rng.usize(1..end(text, row).max(2)) } else { 1 };
+        let (text, prompted) = (pass.batch().text(), prompts(pass.batch()));
+        let prefix = |row: usize| match prompted[row] {
+            None if self.splits_at_random => rng.usize(1..end(text, row).max(2)),
+            given => given.unwrap_or(1),
+        };
         self.loss_at(pass, &(0..pass.batch().size()).map(prefix).collect::<Vec<_>>())
     }
+}
+
+/// The length of each row's [`Prompt`], if it has one.
+fn prompts(batch: &Batch) -> Vec<Option<usize>> {
+    batch.optional_field::<Prompt>().map(|prompt| prompt.map(|it| it.0)).collect()
 }
 
 /// A text's length with its end marker, and without any padding that its encoder reads as tokens.

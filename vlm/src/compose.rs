@@ -11,8 +11,8 @@ pub use vlm_core::ops::Activation;
 pub use vlm_core::{
     Answers, AnyConnector, AnyFusion, AnyText, AnyVision, Batch, ClassScores, Connector, Content, DeviceChoice, Error,
     Fused, Fusion, FusionProfile, Init, Layout, Loss, Mean, Model, Objective, ObjectiveConfig, Padding, Part,
-    PartConfig, Pass, Precision, Profile, Result, Rng, Selection, Spec, Streams, Text, TextEncoder, Tokens, Trace,
-    Trainable, Visibility, VisionEncoder, VisionProfile, Visual, VisualKind, Widths, host, pack,
+    PartConfig, Pass, Precision, Profile, Prompt, Result, Rng, Selection, Spec, Streams, Text, TextEncoder, Tokens,
+    Trace, Trainable, Visibility, VisionEncoder, VisionProfile, Visual, VisualKind, Widths, host, pack,
 };
 pub use vlm_data::picture::{ImageProcessor, Pixels, Size};
 pub use vlm_data::text::{TextProcessor, TokenIds};

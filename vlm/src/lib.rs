@@ -88,3 +88,7 @@ struct SearchGuide;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/data.md")]
 struct DataGuide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/evaluating.md")]
+struct EvaluatingGuide;

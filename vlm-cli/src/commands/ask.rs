@@ -3,13 +3,12 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use clap::Args;
-use clap::builder::RangedU64ValueParser;
 use serde_json::json;
 use vlm::adapters::Aggregation;
 use vlm::assistant::{Chat, Clip, Ending, Generation, VideoOptions};
 use vlm::data::picture::looks_like_a_picture;
 
-use crate::common::{Common, frame_count};
+use crate::common::{Common, frame_count, positive};
 
 /// Answer a question about a picture or a video
 #[derive(Args)]
@@ -20,7 +19,7 @@ pub struct Ask {
     /// The question
     question: String,
     /// The most tokens in the answer
-    #[arg(long, value_name = "N", default_value_t = Generation::default().max_tokens, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    #[arg(long, value_name = "N", default_value_t = Generation::default().max_tokens, value_parser = positive())]
     max_tokens: usize,
     /// Above 0, tokens are drawn at random
     #[arg(long, value_name = "T", default_value_t = 0.0)]

@@ -2,13 +2,12 @@ use std::io::{self, BufRead, IsTerminal, Write};
 use std::path::PathBuf;
 
 use clap::Args;
-use clap::builder::RangedU64ValueParser;
 use serde_json::json;
 use vlm::data::files::numbered_lines;
 use vlm::index::{self, Hit, Page};
 
 use super::{one_line, path_text};
-use crate::common::Common;
+use crate::common::{Common, positive};
 
 /// Search an index by a text or by a picture
 #[derive(Args)]
@@ -23,7 +22,7 @@ pub struct Search {
     #[arg(long, value_name = "PATH")]
     index: PathBuf,
     /// How many results to give
-    #[arg(long, value_name = "K", default_value_t = 10, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    #[arg(long, value_name = "K", default_value_t = 10, value_parser = positive())]
     top: usize,
     /// Score every vector, even in an index so large that it is searched through a graph
     #[arg(long)]

@@ -5,6 +5,7 @@ mod ask;
 mod commands;
 mod common;
 #[cfg(feature = "hub")]
+mod exams;
 mod hub;
 mod index;
 #[cfg(feature = "hub")]

@@ -140,7 +140,12 @@ impl Batch {
         let missing = |row| {
             Error::Input(format!("sample {row} of the batch has no `{}`; add one to each sample", type_name::<T>()))
         };
-        self.fields.iter().enumerate().map(|(row, fields)| fields.get().ok_or_else(|| missing(row))).collect()
+        self.optional_field().enumerate().map(|(row, value)| value.ok_or_else(|| missing(row))).collect()
+    }
+
+    /// Each row's value of type `T`, if it has one.
+    pub fn optional_field<T: Any>(&self) -> impl Iterator<Item = Option<&T>> {
+        self.fields.iter().map(Fields::get)
     }
 
     /// `[pictures, texts]`: the pairs that some row vouches for. Beside the diagonal, these are the

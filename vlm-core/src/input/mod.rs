@@ -10,6 +10,6 @@ mod visual;
 pub use batch::{Batch, Content};
 pub use boxes::Boxes;
 pub use fields::Fields;
-pub use labels::{Answers, ClassScores};
+pub use labels::{Answers, ClassScores, Prompt};
 pub use text::Text;
 pub use visual::{Visual, VisualKind};

@@ -20,6 +20,8 @@ pub struct Example {
     pub subtitles: Option<String>,
     /// Words for the objects in it.
     pub tags: Option<String>,
+    /// The type of its question, by which accuracy is broken down.
+    pub kind: Option<String>,
     /// What errors call it. Examples of one name show the same thing, so their texts are never taken for negatives.
     pub name: String,
     /// Anything else that an objective reads.
@@ -62,7 +64,7 @@ impl Example {
 
     /// Any other kind.
     pub fn of(name: impl Into<String>, seen: Option<Seen>, words: Option<Words>) -> Self {
-        Self { seen, words, subtitles: None, tags: None, name: name.into(), fields: Fields::default() }
+        Self { seen, words, subtitles: None, tags: None, kind: None, name: name.into(), fields: Fields::default() }
     }
 
     /// Adds a field of any type, which objectives read with [`Batch::field`](vlm_core::Batch::field).

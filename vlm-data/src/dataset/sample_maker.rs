@@ -2,7 +2,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
-use vlm_core::{Answers, Rng, VisualKind};
+use vlm_core::{Answers, Prompt, Rng, VisualKind};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Example, Seen, Source, Words};
@@ -70,7 +70,7 @@ pub struct SampleMaker<'a> {
     pub texts: &'a TextProcessor,
     /// Whether the fusion reads tags.
     pub tags: bool,
-    /// With it, a question's answers are labels. Without it, the best one ends the text.
+    /// With it, a question's answers are labels. Without it, the best one ends the text, whose [`Prompt`] the question is.
     pub answers: Option<&'a AnswerList>,
     /// The frames of a clip.
     pub frames: usize,
@@ -97,6 +97,8 @@ impl SampleMaker<'_> {
                 question.clone()
             }
             (Some(Words::Question(question, answers)), None) => {
+                let asked = self.texts.prepare(question).map_err(|error| example.fault(error))?;
+                fields.insert(Prompt(asked.words.end.max(1)));
                 answers.iter().take(1).fold(question.clone(), |question, (answer, _)| format!("{question} {answer}"))
             }
             (Some(Words::Dialogue(turns)), _) => turns.as_flattened().join(" "),

@@ -73,10 +73,7 @@ impl MultimodalProcessor {
             return Err(example.fault("has no answer to learn; write one"));
         }
         example.subtitles.iter().for_each(|subtitles| turns[0][0].insert_str(0, &format!("{subtitles}\n")));
-        let is_video = matches!(example.seen, Some(Seen::Video(..)));
-        let views = example.pictures(settings.frames, |picture| self.prepare(picture, settings.tiles && !is_video))?;
-        let (writing, pixels) = (self.writing(views[0].grid), views.into_iter().flat_map(|tiles| tiles.pixels));
-        let sights = if is_video { vec![pixels.collect()] } else { pixels.map(|tile| vec![tile]).collect() };
+        let (writing, sights) = self.sights(example, settings.frames, settings.tiles)?;
 
         let say = |is_answer, text: &str| Message { is_answer, pictures: Vec::new(), text: text.trim().into() };
         let mut messages: Vec<_> =
@@ -86,22 +83,49 @@ impl MultimodalProcessor {
         Ok(Lesson { sights, pieces, is_taught, question: self.question(&turns[0][0])? })
     }
 
+    /// How a prompt writes what `example` shows, and what each placeholder there stands for: a picture, a tile, or a video's `frames`.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot be read.
+    pub fn sights(
+        &self,
+        example: &Example,
+        frames: usize,
+        tiles: bool,
+    ) -> vlm_data::Result<(String, Vec<Vec<Pixels>>)> {
+        let is_video = matches!(example.seen, Some(Seen::Video(..)));
+        let views = example.pictures(frames, |picture| self.prepare(picture, tiles && !is_video))?;
+        let (writing, pixels) = (self.writing(views[0].grid), views.into_iter().flat_map(|tiles| tiles.pixels));
+        Ok((writing, if is_video { vec![pixels.collect()] } else { pixels.map(|tile| vec![tile]).collect() }))
+    }
+
     /// An answer runs from where the prompt for it ends, through the first token that would stop generation.
     fn write_answers(&self, mut messages: Vec<Message>) -> vlm_data::Result<(Vec<Piece>, Vec<bool>)> {
         // A further question makes the template close the last answer.
         messages.push(Message { is_answer: false, pictures: Vec::new(), text: "?".into() });
         let (mut pieces, mut is_taught) = (self.template.prompt(&messages, "")?, Vec::new());
-        let shared = |pieces: &[Piece], other: &[Piece]| pieces.iter().zip(other).take_while(|(a, b)| a == b).count();
         for asked in (1..messages.len()).step_by(2) {
-            let start = shared(&pieces, &self.template.prompt(&messages[..asked], "")?);
+            let prompt = self.template.prompt(&messages[..asked], "")?;
             let answered = self.template.prompt(&messages[..asked], &messages[asked].text)?;
+            let (mut start, is_last) = (shared(&pieces, &prompt), asked + 2 == messages.len());
             let mut end = shared(&pieces, &answered).max(start);
+            // Some templates write a question otherwise once it is in the past.
+            if start + 1 < prompt.len() && is_last {
+                (start, end, pieces) = (shared(&answered, &prompt), answered.len(), answered.clone());
+            } else if start + 1 < prompt.len() {
+                let mut others = messages.clone();
+                others[asked].text.clear();
+                let unanswered = self.template.prompt(&others, "")?;
+                start = shared(&pieces, &unanswered);
+                end = pieces.len() - shared(pieces[start..].iter().rev(), unanswered[start..].iter().rev());
+            }
             let is_stop = |piece: &Piece| piece.word().is_some_and(|id| self.stops.contains(&id));
             let next = self.template.prompt(&messages[..asked + 2], "")?.len().min(pieces.len());
             match pieces[end..next.max(end)].iter().take(3).position(is_stop) {
                 Some(distance) => end += distance + 1,
                 // Some templates end an answer with plain white space, and the model must still learn to stop.
-                None if asked + 2 == messages.len() => {
+                None if is_last => {
                     if answered.starts_with(&pieces[..start]) {
                         pieces = answered;
                     } else {
@@ -119,6 +143,11 @@ impl MultimodalProcessor {
         pieces.truncate(is_taught.len());
         Ok((pieces, is_taught))
     }
+}
+
+/// How many pieces are the same at the start of both.
+fn shared<'a>(own: impl IntoIterator<Item = &'a Piece>, other: impl IntoIterator<Item = &'a Piece>) -> usize {
+    own.into_iter().zip(other).take_while(|(a, b)| a == b).count()
 }
 
 /// Its one loss is `answer`: the cross-entropy of the answers' tokens, with their `accuracy`.

@@ -16,7 +16,8 @@ impl<M: Model + Part> Trainable for Task<M> {
     type Batch = Batch;
 
     fn losses(&self, batch: &Batch, rng: &mut Rng) -> Result<Losses> {
-        let terms = self.terms(&self.pass(batch), &self.taking(batch.content())?, rng)?;
+        // Forked as for a step's first batch, so that both make the same random choices.
+        let terms = self.terms(&self.pass(batch), &self.taking(batch.content())?, &mut rng.fork())?;
         Ok(Losses::new(terms).expect("an objective takes the batch"))
     }
 

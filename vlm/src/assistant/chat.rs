@@ -3,6 +3,7 @@ use std::time::Instant;
 
 use burn::tensor::Tensor;
 use vlm_core::{Cache, Text, Tokens};
+use vlm_data::dataset::Example;
 use vlm_data::text::{Message, Piece};
 
 use super::generation::Prompted;
@@ -77,6 +78,17 @@ impl Chat {
         self.shown.push(processor.writing(tiles.grid));
         self.sights.extend(tiles.pixels.into_iter().map(Sight::from));
         Ok(self)
+    }
+
+    /// Adds what a data set's example shows, as training does.
+    pub(crate) fn show_example(&mut self, example: &Example, frames: usize) -> Result<()> {
+        let Assistant { processor, engine, .. } = &self.assistant;
+        let (writing, sights) = engine.workers.run(|| processor.sights(example, frames, self.may_split))?;
+        self.shown.push(writing);
+        let sight =
+            |frames: Vec<_>| Sight { views: frames.into_iter().map(Into::into).collect(), montage: Default::default() };
+        self.sights.extend(sights.into_iter().map(sight));
+        Ok(())
     }
 
     /// Asks about all that has been shown and said. The question is never read as control tokens.

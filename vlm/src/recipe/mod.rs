@@ -19,6 +19,7 @@ mod run_config;
 
 use std::path::{Path, PathBuf};
 
+pub(crate) use pairs::ANSWERS;
 pub use run::{Course, Event, Outcome, Run};
 pub use run_config::RunConfig;
 use serde::Serialize;

@@ -16,7 +16,8 @@ use vlm_objectives::{AnswerClassificationConfig, ContrastiveConfig, MaskedLangua
 use super::{Course, Recipe, Run};
 use crate::{LoadOptions, Result, Towers};
 
-const ANSWERS: &str = "answers.json";
+/// The file that names the outputs of a saved model's answer head.
+pub(crate) const ANSWERS: &str = "answers.json";
 /// As many as VQA's classifiers have.
 const DEFAULT_ANSWERS: usize = 3129;
 

@@ -11,7 +11,7 @@ use vlm::few_shot::{FewShot, Page, Study};
 use vlm::{Classifier, Towers};
 
 use super::path_text;
-use crate::common::Common;
+use crate::common::{Common, positive};
 use crate::progress::{self, Tally};
 
 /// Learn a classifier from a few pictures of each class, and compare the methods
@@ -25,7 +25,7 @@ pub struct Adapt {
     #[arg(long, value_name = "DIR")]
     test: Option<PathBuf>,
     /// Learn from N pictures of each class, drawn at random [default: all]
-    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    #[arg(long, value_name = "N", value_parser = positive())]
     shots: Option<usize>,
     /// Repeat each measurement with N draws [default: 3 with --shots, and otherwise 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1024))]

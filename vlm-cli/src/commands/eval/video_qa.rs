@@ -2,16 +2,15 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use clap::Args;
-use clap::builder::RangedU64ValueParser;
 use vlm::adapters::Aggregation;
 use vlm::assistant::Generation;
-use vlm::data::JsonLinesWriter;
 use vlm::eval::video_qa::{
     ACTIVITY_QUESTION, Judge, ProgramJudge, QuestionFiles, QuestionSet, Report, Scoring, VideoQa,
 };
 
+use super::log::Log;
 use crate::commands::trimmed;
-use crate::common::{Common, frame_count};
+use crate::common::{Common, frame_count, positive};
 use crate::progress::Tally;
 
 /// Accuracy on questions about videos, for each number of frames and aggregation
@@ -65,14 +64,10 @@ pub struct Comparison {
     common: Common,
 }
 
-fn positive() -> RangedU64ValueParser<usize> {
-    RangedU64ValueParser::new().range(1..)
-}
-
 impl Comparison {
     pub fn run(&self, out: &mut impl Write) -> anyhow::Result<()> {
         let (set, judge) = (self.question_set()?, self.judge.as_ref().map(ProgramJudge::new).transpose()?);
-        let mut log = self.out.as_deref().map(JsonLinesWriter::create).transpose()?;
+        let mut log = Log::create(self.out.as_deref())?;
         let settings = VideoQa {
             frames: self.frames.clone(),
             aggregations: self.aggregate.clone(),
@@ -82,12 +77,10 @@ impl Comparison {
             judge: judge.as_ref().map(|judge| judge as &dyn Judge),
         };
         let assistant = self.common.load_assistant()?;
-        let (mut tally, mut written) = (Tally::new(Some(set.videos.len())), Ok(()));
+        let mut tally = Tally::new(Some(set.videos.len()));
         let report = settings.run(&assistant, &set, |outcome| {
-            if let (Ok(Some(responses)), Some(log), Ok(())) =
-                (tally.record(outcome.map_err(Into::into)), &mut log, &written)
-            {
-                written = log.append(responses);
+            if let Ok(Some(responses)) = tally.record(outcome.map_err(Into::into)) {
+                log.append(responses);
             }
         })?;
         tally.finish("no video was read")?;
@@ -97,8 +90,9 @@ impl Comparison {
                 report.unanswerable
             ));
         }
+        let logged = log.finish();
         if self.common.json { writeln!(out, "{}", serde_json::to_string(&report)?) } else { print(&report, out) }?;
-        Ok(written.and_then(|()| log.map_or(Ok(()), JsonLinesWriter::finish))?)
+        Ok(logged?)
     }
 
     fn question_set(&self) -> vlm::data::Result<QuestionSet> {

@@ -7,7 +7,6 @@ use serde_json::{Map, Value};
 use super::table::find_columns;
 use super::{Id, Row, Texts};
 use crate::Result;
-use crate::dataset::Words;
 use crate::files::{numbered_lines, parse_json, read_text};
 
 /// Each line has a path, and either captions or a question with its answer. BLIP's files have the same objects in one array.
@@ -40,9 +39,12 @@ fn rows_of(object: &str, given: Option<&[String; 2]>) -> Result<Vec<Row>, String
             .map(Vec::from)
             .or_else(|_| answer.as_number().map(|it| vec![it.to_string()]).ok_or(()));
         let answers = answers.ok().filter(|answers| !answers.is_empty()).ok_or("has an answer that is not a text")?;
-        return Ok(vec![Row::new(
+        let kind = value(keys.iter().position(|key| key == "type")).and_then(Value::as_str).map(Into::into);
+        return Ok(vec![Row::question(
             name,
-            Words::Question(question.clone(), answers.into_iter().map(|it| (it, 1.0)).collect()),
+            question.clone(),
+            answers.into_iter().map(|it| (it, 1.0)).collect(),
+            kind,
         )]);
     }
     let captions =

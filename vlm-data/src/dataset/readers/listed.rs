@@ -21,6 +21,7 @@ pub(super) struct Row {
     /// Or what is wrong with the line.
     pub words: Result<Words, String>,
     pub within: Within,
+    pub kind: Option<String>,
 }
 
 /// The part of a picture or a video that is meant.
@@ -32,15 +33,19 @@ pub(super) enum Within {
 
 impl Row {
     pub fn new(name: impl ToString, words: Words) -> Self {
-        Self { name: name.to_string(), words: Ok(words), within: Within::Whole }
+        Self { name: name.to_string(), words: Ok(words), within: Within::Whole, kind: None }
     }
 
     pub fn caption(name: impl ToString, caption: &str) -> Self {
         Self::new(name, Words::Caption(caption.trim().into()))
     }
 
+    pub fn question(name: impl ToString, text: String, answers: Vec<(String, f32)>, kind: Option<String>) -> Self {
+        Self { kind, ..Self::new(name, Words::Question(text, answers)) }
+    }
+
     pub fn bad(problem: String) -> Self {
-        Self { name: String::new(), words: Err(problem), within: Within::Whole }
+        Self { name: String::new(), words: Err(problem), within: Within::Whole, kind: None }
     }
 }
 
@@ -151,9 +156,10 @@ impl Dataset for Listed {
     }
 
     fn get(&self, index: usize) -> Result<Example> {
-        let Row { name, words, within } = &self.rows[index];
+        let Row { name, words, within, kind } = &self.rows[index];
         let mut example =
             Example::of(name, None, Some(words.clone().map_err(|it| Error::content(&self.config.path, it))?));
+        example.kind = kind.clone();
         let objects = self.objects.as_ref().map(|all| {
             let lacks = || {
                 Error::content(

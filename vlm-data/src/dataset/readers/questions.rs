@@ -31,6 +31,7 @@ pub(super) fn vqa(path: &Path, answers: &Path) -> Result<Vec<Row>> {
     struct Annotation {
         question_id: Id,
         answers: Vec<Answer>,
+        answer_type: Option<String>,
     }
     #[derive(Deserialize)]
     struct Answer {
@@ -38,8 +39,9 @@ pub(super) fn vqa(path: &Path, answers: &Path) -> Result<Vec<Row>> {
     }
 
     let annotations = read_json::<Annotations>(answers)?.annotations.into_iter();
-    let scores: HashMap<_, _> =
-        annotations.map(|it| (it.question_id, scored(it.answers.into_iter().map(|it| it.answer)))).collect();
+    let scores: HashMap<_, _> = annotations
+        .map(|it| (it.question_id, (scored(it.answers.into_iter().map(|it| it.answer)), it.answer_type)))
+        .collect();
     let row = |Question { question_id, image_id, question }| {
         let lacks = || {
             Error::content(
@@ -47,7 +49,8 @@ pub(super) fn vqa(path: &Path, answers: &Path) -> Result<Vec<Row>> {
                 format!("has no answer to question {question_id}; give the annotations of the same split"),
             )
         };
-        Ok(Row::new(image_id, Words::Question(question, scores.get(&question_id).ok_or_else(lacks)?.clone())))
+        let (accepted, kind) = scores.get(&question_id).ok_or_else(lacks)?.clone();
+        Ok(Row::question(image_id, question, accepted, kind))
     };
     read_json::<Questions>(path)?.questions.into_iter().map(row).collect()
 }
@@ -68,10 +71,18 @@ pub(super) fn gqa(path: &Path) -> Result<Vec<Row>> {
         image_id: Id,
         question: String,
         answer: String,
+        types: Option<Types>,
+    }
+    #[derive(Deserialize)]
+    struct Types {
+        structural: Option<String>,
     }
 
+    let row = |Question { image_id, question, answer, types }| {
+        Row::question(image_id, question, vec![(answer, 1.0)], types.and_then(|it| it.structural))
+    };
     let questions = read_json::<BTreeMap<String, Question>>(path)?.into_values();
-    Ok(questions.map(|it| Row::new(it.image_id, Words::Question(it.question, vec![(it.answer, 1.0)]))).collect())
+    Ok(questions.map(row).collect())
 }
 
 pub(super) fn llava(path: &Path) -> Result<Vec<Row>> {

@@ -1,4 +1,4 @@
-const NUMBERS: [&str; 11] = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"];
+use crate::eval::metrics::{ARTICLES, in_digits};
 
 /// The form in which answers are matched: in small letters, without punctuation or articles, and with numbers up to ten in digits.
 ///
@@ -22,9 +22,6 @@ pub fn normalise(answer: &str) -> String {
         }
     });
     let text: String = kept.collect();
-    let in_digits =
-        |word: &str| NUMBERS.iter().position(|&number| number == word).map_or(word.into(), |it| it.to_string());
-    let words: Vec<String> =
-        text.split_whitespace().filter(|word| !["a", "an", "the"].contains(word)).map(in_digits).collect();
+    let words: Vec<String> = text.split_whitespace().filter(|word| !ARTICLES.contains(word)).map(in_digits).collect();
     if words.is_empty() { text.trim().into() } else { words.join(" ") }
 }

@@ -24,13 +24,12 @@ use vlm_adapters::Aggregation;
 use vlm_data::video::Video;
 pub use vlm_data::video::{Question, QuestionFiles, QuestionSet, VideoQuestions};
 
+use super::{TERSE, check_prompt};
 use crate::assistant::{Chat, Clip, Generation, Montage};
 use crate::{Assistant, Error, Result};
 
 /// What is asked of clips in folders that are named after actions.
 pub const ACTIVITY_QUESTION: &str = "What activity is shown? Answer briefly.";
-/// Without it, a model answers in sentences, which match no data set's single words.
-const TERSE: &str = "{}\nAnswer the question using a single word or phrase.";
 
 /// What is compared, and how answers are scored.
 #[derive(Clone)]
@@ -115,9 +114,7 @@ impl VideoQa<'_> {
         if self.frames.is_empty() || self.aggregations.is_empty() {
             return Err(Error::Argument("give at least one number of frames and one aggregation".into()));
         }
-        if self.prompt.as_ref().is_some_and(|prompt| !prompt.contains("{}")) {
-            return Err(Error::Argument("the prompt has no place for the question; put {} there".into()));
-        }
+        check_prompt(self.prompt.as_deref())?;
         let check = |&frames| vlm_core::Error::check_range("frames", frames, 1..=vlm_data::video::MAX_FRAMES);
         Ok(self.frames.iter().try_for_each(check)?)
     }

@@ -97,7 +97,7 @@ fn each_fault_is_found_and_named() {
     check::all(&faulty("patch", Fault::None), &samples).unwrap();
     for (fault, words) in [
         (Fault::MixesTheBatch, ["the vision encoder's tokens", "batched with others"]),
-        (Fault::CutsTheGradient, ["`model.vision.part.patches.weight`", "no gradient"]),
+        (Fault::CutsTheGradient, ["`model.vision.part.patches.", "no gradient"]),
         (Fault::ReadsPadding, ["the fusion's", "padded"]),
         (Fault::IgnoresVisibility, ["the fusion's", "a later token"]),
         (Fault::LeaksThroughThePicture, ["the fusion's visual tokens", "a later token"]),

@@ -137,7 +137,10 @@ fn a_captioner_completes_what_it_learned() {
     let starts =
         zoo::batch(&samples).with_text(TokenIds::stack(&vec![TokenIds::between(0, [], 1); 4]).unwrap()).unwrap();
     let complete = |most| {
-        task.objective::<CaptioningConfig>().unwrap().complete(&Pass::new(task.model(), &starts), 1, most).unwrap()
+        task.objective::<CaptioningConfig>()
+            .unwrap()
+            .complete(&Pass::new(task.model(), &starts), BeamSearch::new(1, most))
+            .unwrap()
     };
     assert!(complete(9).iter().eq(samples.iter().map(|sample| &sample.text.ids)));
     assert!(complete(3).iter().eq(samples.iter().map(|sample| &sample.text.ids[..3])));

@@ -20,7 +20,7 @@ fn weights(module: &impl Module) -> Vec<f32> {
     parameters(module, None).into_iter().flat_map(|it| values(it.values)).collect()
 }
 
-fn write(folder: &Path, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+pub fn write(folder: &Path, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
     let path = folder.join(name);
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();
     std::fs::write(&path, content).unwrap();

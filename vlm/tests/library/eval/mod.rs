@@ -1,0 +1,5 @@
+//! Metrics, and the scoring of models by them.
+
+mod exams;
+mod metrics;
+mod retrieval;
