@@ -17,6 +17,13 @@ use super::{Montage, Multimodal, MultimodalProcessor};
 pub struct Lesson {
     /// What each placeholder stands for: a picture, a tile, or a video's frames.
     sights: Vec<Vec<Pixels>>,
+    /// The whole dialogue, or the dialogue up to each answer, for a model that reads the past anew with each question.
+    passages: Vec<Passage>,
+}
+
+/// One row of a batch.
+#[derive(Debug, Clone)]
+struct Passage {
     pieces: Vec<Piece>,
     /// Which pieces belong to an answer, or end one.
     is_taught: Vec<bool>,
@@ -37,16 +44,17 @@ pub struct LessonSettings<'a> {
 impl Lesson {
     /// The ids that it teaches.
     pub fn taught(&self) -> impl Iterator<Item = u32> {
-        self.pieces
+        self.passages
             .iter()
-            .zip(&self.is_taught)
+            .flat_map(|passage| passage.pieces.iter().zip(&passage.is_taught))
             .filter(|&(_, &is_taught)| is_taught)
             .filter_map(|(piece, _)| piece.word())
     }
 
-    /// Its tokens in all, for `model`.
+    /// The most tokens that `model` reads of it at once.
     pub fn length(&self, model: &Multimodal) -> usize {
-        self.pieces.iter().map(|&piece| self.length_of(piece, model)).sum()
+        let length = |passage: &Passage| passage.pieces.iter().map(|&piece| self.length_of(piece, model)).sum();
+        self.passages.iter().map(length).max().unwrap_or(0)
     }
 
     fn length_of(&self, piece: Piece, model: &Multimodal) -> usize {
@@ -79,8 +87,7 @@ impl MultimodalProcessor {
         let mut messages: Vec<_> =
             turns.iter().flat_map(|[question, answer]| [say(false, question), say(true, answer)]).collect();
         messages[0].pictures.push(writing);
-        let (pieces, is_taught) = self.write_answers(messages).map_err(|error| example.fault(error))?;
-        Ok(Lesson { sights, pieces, is_taught, question: self.question(&turns[0][0])? })
+        Ok(Lesson { sights, passages: self.passages(&messages).map_err(|error| example.fault(error))? })
     }
 
     /// How a prompt writes what `example` shows, and what each placeholder there stands for: a picture, a tile, or a video's `frames`.
@@ -100,26 +107,33 @@ impl MultimodalProcessor {
         Ok((writing, if is_video { vec![pixels.collect()] } else { pixels.map(|tile| vec![tile]).collect() }))
     }
 
-    /// An answer runs from where the prompt for it ends, through the first token that would stop generation.
-    fn write_answers(&self, mut messages: Vec<Message>) -> vlm_data::Result<(Vec<Piece>, Vec<bool>)> {
+    fn passages(&self, messages: &[Message]) -> vlm_data::Result<Vec<Passage>> {
+        let (answers, whole) =
+            ((1..messages.len()).step_by(2), self.template.prompt(&messages[..messages.len() - 1], "")?);
+        let mut reads_anew = self.question(&messages[0].text)?.is_some();
+        for asked in answers.clone() {
+            reads_anew |= !begins_with(&whole, &self.template.prompt(&messages[..asked], "")?);
+        }
+        if reads_anew {
+            return answers.map(|asked| self.passage(messages[..=asked].into(), asked)).collect();
+        }
+        Ok(vec![self.passage(messages.into(), 1)?])
+    }
+
+    /// Teaches the answers from the message `first` on. Each runs from where its prompt ends, through the first token that would stop generation.
+    fn passage(&self, mut messages: Vec<Message>, first: usize) -> vlm_data::Result<Passage> {
         // A further question makes the template close the last answer.
         messages.push(Message { is_answer: false, pictures: Vec::new(), text: "?".into() });
         let (mut pieces, mut is_taught) = (self.template.prompt(&messages, "")?, Vec::new());
-        for asked in (1..messages.len()).step_by(2) {
+        for asked in (first..messages.len()).step_by(2) {
             let prompt = self.template.prompt(&messages[..asked], "")?;
             let answered = self.template.prompt(&messages[..asked], &messages[asked].text)?;
-            let (mut start, is_last) = (shared(&pieces, &prompt), asked + 2 == messages.len());
-            let mut end = shared(&pieces, &answered).max(start);
             // Some templates write a question otherwise once it is in the past.
-            if start + 1 < prompt.len() && is_last {
-                (start, end, pieces) = (shared(&answered, &prompt), answered.len(), answered.clone());
-            } else if start + 1 < prompt.len() {
-                let mut others = messages.clone();
-                others[asked].text.clear();
-                let unanswered = self.template.prompt(&others, "")?;
-                start = shared(&pieces, &unanswered);
-                end = pieces.len() - shared(pieces[start..].iter().rev(), unanswered[start..].iter().rev());
+            if !begins_with(&pieces, &prompt) {
+                pieces = answered.clone();
             }
+            let (start, is_last) = (shared(&pieces, &prompt), asked + 2 == messages.len());
+            let mut end = shared(&pieces, &answered).max(start);
             let is_stop = |piece: &Piece| piece.word().is_some_and(|id| self.stops.contains(&id));
             let next = self.template.prompt(&messages[..asked + 2], "")?.len().min(pieces.len());
             match pieces[end..next.max(end)].iter().take(3).position(is_stop) {
@@ -141,13 +155,18 @@ impl MultimodalProcessor {
             is_taught.resize(end, true);
         }
         pieces.truncate(is_taught.len());
-        Ok((pieces, is_taught))
+        Ok(Passage { pieces, is_taught, question: self.question(&messages[first - 1].text)? })
     }
 }
 
 /// How many pieces are the same at the start of both.
-fn shared<'a>(own: impl IntoIterator<Item = &'a Piece>, other: impl IntoIterator<Item = &'a Piece>) -> usize {
-    own.into_iter().zip(other).take_while(|(a, b)| a == b).count()
+fn shared(own: &[Piece], other: &[Piece]) -> usize {
+    own.iter().zip(other).take_while(|(a, b)| a == b).count()
+}
+
+/// The prompt's last piece is left out, since it may merge with what follows.
+fn begins_with(pieces: &[Piece], prompt: &[Piece]) -> bool {
+    shared(pieces, prompt) + 1 >= prompt.len()
 }
 
 /// Its one loss is `answer`: the cross-entropy of the answers' tokens, with their `accuracy`.
@@ -156,7 +175,9 @@ impl Trainable for Multimodal {
 
     fn losses(&self, lessons: &Vec<Lesson>, _: &mut Rng) -> vlm_core::Result<Losses> {
         let device = device_of(self).expect("it has parameters");
-        let rows = lessons.iter().map(|lesson| self.embed_lesson(lesson)).collect::<vlm_core::Result<Vec<_>>>()?;
+        let passages = lessons.iter().flat_map(|lesson| lesson.passages.iter().map(move |passage| (lesson, passage)));
+        let rows = passages.clone().map(|(lesson, passage)| self.embed_passage(lesson, passage));
+        let rows = rows.collect::<vlm_core::Result<Vec<_>>>()?;
         let longest = rows.iter().map(|row| row.dims()[0]).max();
         let longest = longest.ok_or_else(|| vlm_core::Error::Shape("a batch needs at least one lesson".into()))?;
         // Under causal attention, padding at the end needs no mask.
@@ -166,11 +187,11 @@ impl Trainable for Multimodal {
         };
         let states = self.language.forward(Tokens::new(Tensor::stack(rows.into_iter().map(pad).collect(), 0)), None)?;
 
-        let flags = |lesson: &Lesson| {
-            let pieces = lesson.pieces.iter().zip(&lesson.is_taught);
+        let flags = |(lesson, passage): (&Lesson, &Passage)| {
+            let pieces = passage.pieces.iter().zip(&passage.is_taught);
             pieces.flat_map(|(&piece, &is_taught)| vec![is_taught; lesson.length_of(piece, self)]).collect::<Vec<_>>()
         };
-        let taught: Vec<_> = lessons.iter().map(flags).collect();
+        let taught: Vec<_> = passages.map(flags).collect();
         let predictors = Selection::from_fn(states.positions(), |row, at| taught[row].get(at + 1) == Some(&true));
         let labels = indices(lessons.iter().flat_map(Lesson::taught).map(|id| id as usize), &device);
         let loss: Loss = match predictors.take(states.values())? {
@@ -183,17 +204,17 @@ impl Trainable for Multimodal {
 
 impl Multimodal {
     /// `[length, width]`.
-    fn embed_lesson(&self, lesson: &Lesson) -> vlm_core::Result<Tensor<2>> {
+    fn embed_passage(&self, lesson: &Lesson, passage: &Passage) -> vlm_core::Result<Tensor<2>> {
         let (eyes, device) =
             (Remembering(&self.vision, FrozenOutputs::of("vision")), device_of(self).expect("it has parameters"));
-        let runs = lesson.pieces.chunk_by(|a, b| a.word().is_some() && b.word().is_some()).map(|run| match run[0] {
+        let runs = passage.pieces.chunk_by(|a, b| a.word().is_some() && b.word().is_some()).map(|run| match run[0] {
             Piece::Word(_) => self.language.embed(&run.iter().filter_map(|piece| piece.word()).collect::<Vec<_>>()),
             Piece::Visual(sight) => {
                 let seen = self
                     .connector
                     .part()
                     .look(&eyes, &Visual::Pixels(Pixels::stack(&lesson.sights[sight], &device)?))?;
-                self.tokens(seen, Montage::default(), lesson.question.as_ref())
+                self.tokens(seen, Montage::default(), passage.question.as_ref())
             }
         });
         Ok(Tensor::cat(runs.collect::<vlm_core::Result<_>>()?, 0))

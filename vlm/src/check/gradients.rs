@@ -48,7 +48,9 @@ pub fn gradients<M: Model + Part>(task: &Task<M>, samples: &[Sample]) -> Result<
     }
     let trainable = parameters(&task, None).into_iter().filter(|it| it.is_trainable).map(|it| it.path);
     let (trained, unused) = trainable.partition(|path| trained.contains(path));
-    Ok(GradientReport { loss: all.total().into_scalar(), trained, unused })
+    let mut report = vlm_train::Report::default();
+    report.add(&all);
+    Ok(GradientReport { loss: report.total() as f32, trained, unused })
 }
 
 /// The paths of the parameters to which one loss gives a gradient that is not zero.

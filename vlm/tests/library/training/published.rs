@@ -36,7 +36,7 @@ fn slow_lora_lifts_siglip_on_satellite_tiles() {
     );
     let prompts: Vec<_> = classes
         .iter()
-        .map(|it| model.embed_text(&format!("a centered satellite photo of {}.", it.name)).unwrap())
+        .map(|it| model.embed_text(format!("a centered satellite photo of {}.", it.name)).unwrap())
         .collect();
     let mut right = Vec::new();
     for (class, folder) in classes.iter().enumerate() {

@@ -148,10 +148,9 @@ fn patterns_freeze_parameters_and_give_them_their_own_rates() {
         config.clone().with_freeze(vec!["model.vision".into(), "model.text.*.norm".into()]).with_groups(groups.into()),
     );
     assert!(
-        moved
-            .keys()
-            .all(|path| !path.starts_with("model.vision")
-                && !(path.starts_with("model.text") && path.contains(".norm.")))
+        moved.keys().all(
+            |path| !(path.starts_with("model.vision") || path.starts_with("model.text") && path.contains(".norm."))
+        )
     );
     let rates = [
         ("model.text.words", 0.125),
