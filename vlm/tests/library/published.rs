@@ -77,7 +77,7 @@ fn reference_data_siglip_matches_every_row() {
 
 #[test]
 #[ignore = "downloads a model, and needs VLM_REFERENCE_DATA"]
-fn reference_data_flickr8k_recall_is_that_of_transformers() {
+fn reference_data_slow_flickr8k_recall_is_that_of_transformers() {
     let file = |name| reference_data("data/flickr8k").join(name);
     let data = vlm::data::read_captions(&file("Flickr8k.token.txt"), Some(&file("Flickr_8k.testImages.txt"))).unwrap();
     let report =

@@ -80,7 +80,7 @@ fn floors(method: Preset) -> [f64; 3] {
 
 #[test]
 #[ignore = "downloads a model, and needs VLM_REFERENCE_DATA"]
-fn reference_data_each_method_reaches_its_accuracy() {
+fn reference_data_slow_each_method_reaches_its_accuracy() {
     let study = [eurosat(&Embedder::load(DEFAULT_MODEL).unwrap(), 3)];
     let mut shortfalls = Vec::new();
     for method in Preset::compared() {
