@@ -9,27 +9,27 @@ use vlm::recipe::{Event, Recipe};
 
 use crate::common::*;
 
-/// Runs one of them, which must lower its held-out loss. Gives the model's folder and the last validation.
-fn train(name: &str, from: Option<&Path>) -> (TempDir, Report) {
+/// Runs one of them, which must lower its held-out loss.
+fn train(name: &str, from: Option<&Path>) -> TempDir {
     let (mut recipe, out) =
         (Recipe::read(in_crate(&format!("../examples/recipes/{name}.toml"))).unwrap(), TempDir::new().unwrap());
     recipe.data_folder = reference_data("data");
     recipe.model.pretrained = from.map(Into::into).or(recipe.model.pretrained);
-    let (mut reports, began) = (Vec::new(), std::time::Instant::now());
+    let (mut losses, began) = (Vec::new(), std::time::Instant::now());
     let outcome = recipe.train(recipe.run(out.path()).unwrap(), &LoadOptions::default(), |event| {
         if let Event::Validated(step, report) = event {
             println!("{name}, step {step}, at {:.0?}: {report}", began.elapsed());
-            reports.push(report.clone());
+            losses.push(report.total());
         }
     });
-    assert!(outcome.unwrap().validation_loss.unwrap() < 0.8 * reports[0].total());
-    (out, reports.pop().unwrap())
+    assert!(outcome.unwrap().validation_loss.unwrap() < 0.8 * losses[0]);
+    out
 }
 
 #[test]
 #[ignore = "needs published checkpoints and VLM_REFERENCE_DATA"]
 fn slow_lora_lifts_siglip_on_satellite_tiles() {
-    let (out, _) = train("lora", None);
+    let out = train("lora", None);
     let (model, classes) = (
         LoadOptions::default().load(out.path()).unwrap(),
         vlm::data::class_folders(&reference_data("data/eurosat/test"), drop).unwrap(),
@@ -55,7 +55,7 @@ fn slow_lora_lifts_siglip_on_satellite_tiles() {
 #[test]
 #[ignore = "needs published checkpoints and VLM_REFERENCE_DATA"]
 fn slow_a_fusion_over_frozen_encoders_retrieves_matches_and_reads_the_picture() {
-    let ((out, validation), data) = (train("fusion", None), reference_data("data/flickr8k"));
+    let (out, data) = (train("fusion", None), reference_data("data/flickr8k"));
     let test = vlm::data::read_captions(&data.join("Flickr8k.token.txt"), Some(&data.join("Flickr_8k.testImages.txt")))
         .unwrap();
     let task = pack(Registry::default().load(out.path(), &host()).unwrap(), Precision::Auto);
@@ -68,7 +68,7 @@ fn slow_a_fusion_over_frozen_encoders_retrieves_matches_and_reads_the_picture() 
             texts.prepare(&it.captions[0]).unwrap(),
         )
     };
-    let mut samples: Vec<_> = test.iter().step_by(4).map(sample).collect();
+    let mut samples: Vec<_> = test.iter().map(sample).collect();
     Rng::with_seed(0).shuffle(&mut samples);
     let true_pairs = evaluate(&task, batches(&samples, 50, &host())).unwrap();
     (1..samples.len()).for_each(|at| {
@@ -92,11 +92,11 @@ fn slow_a_fusion_over_frozen_encoders_retrieves_matches_and_reads_the_picture() 
         .count();
     println!("recall at 10: {found} of 5000\ntrue pairs: {true_pairs}\nshuffled: {shuffled}");
     let [with, without] = [&true_pairs, &shuffled].map(|report| report.get("masked-language").unwrap());
-    assert!(found >= 3000 && validation.get("matching.accuracy").unwrap() >= 0.8 && with < without - 0.2);
+    assert!(found >= 3000 && true_pairs.get("matching.accuracy").unwrap() >= 0.8 && with < without - 0.2);
 }
 
 #[test]
 #[ignore = "needs published checkpoints and VLM_REFERENCE_DATA"]
 fn slow_alignment_and_then_instruction_tuning_lower_their_losses() {
-    train("instruct", Some(train("align", None).0.path()));
+    train("instruct", Some(train("align", None).path()));
 }
