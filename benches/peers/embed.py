@@ -75,8 +75,6 @@ def main() -> None:
     parser.add_argument("--batches", nargs="+", type=int, default=[1, 16])
     arguments = parser.parse_args()
     torch.set_grad_enabled(False)
-    # As burn does on tensor cores.
-    torch.backends.cuda.matmul.allow_tf32 = True
     model = arguments.model
     config = transformers.SiglipConfig() if model is None else transformers.AutoConfig.from_pretrained(model)
 

@@ -9,6 +9,9 @@ import torch
 SECONDS = 2.0
 DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16, "f16": torch.float16}
 
+# As burn does on tensor cores.
+torch.backends.cuda.matmul.allow_tf32 = True
+
 
 def median_seconds(call: Callable[[], object]) -> float:
     call()

@@ -53,8 +53,6 @@ def main() -> None:
     parser.add_argument("--precisions", nargs="+", default=["f32", "bf16"], choices=["f32", "bf16"])
     parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
-    # As burn does on tensor cores.
-    torch.backends.cuda.matmul.allow_tf32 = True
     for case in arguments.cases:
         for precision in arguments.precisions:
             rate = round(steps_a_second(case, precision, arguments.device), 3)
