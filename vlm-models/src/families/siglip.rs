@@ -102,11 +102,13 @@ impl Family for Siglip {
         let pad = token_text(&settings.pad_token).unwrap_or(if is_gemma { "<pad>" } else { "</s>" });
         let pad =
             tokenizer.id(pad).ok_or_else(|| Error::settings(&path)(format!("the padding token {pad} is missing")))?;
+        // transformers reads only this one, so a saved model needs it too.
+        let pieces = if is_gemma { None } else { files.find("spiece.model")? };
         Ok(Tokenization {
             cleanup,
             tokenizer,
             pad_to: PadTo::MaxLength(pad),
-            files: settings_path.into_iter().chain([path]).collect(),
+            files: settings_path.into_iter().chain(pieces).chain([path]).collect(),
         })
     }
 }
