@@ -19,11 +19,14 @@ from fixtures import (
     block,
     connectors,
     dual_encoders,
+    extractors,
+    fused,
     layers,
     losses,
     metrics,
     pictures,
     published,
+    task_metrics,
     training,
 )
 from fixtures.common import FIXTURES
@@ -34,12 +37,15 @@ GROUPS = {
     "dual-encoders": [dual_encoders.write, block.write],
     "backbones": [backbones.write],
     "assistants": [assistants.write, connectors.write],
+    "fused": [fused.write],
+    "extractors": [extractors.write],
     "layers": [layers.write],
     "losses": [losses.write],
     "training": [training.write],
     "metrics": [metrics.write, beams.write],
+    "task-metrics": [task_metrics.write],
 }
-PUBLISHED = {"dual-encoders": published.write_dual_encoders, "backbones": published.write_backbones}
+PUBLISHED = {"dual-encoders": published.write_dual_encoders, "backbones": published.write_backbones, "fused": fused.write_published,}
 
 
 def main() -> None:

@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum};
-use vlm::{Assistant, DeviceChoice, Embedder, Index, LoadOptions, Towers};
+use vlm::{Assistant, DeviceChoice, Embedder, Index, LoadOptions, ModelKind, Predictor, Towers};
 
 use crate::progress;
 
@@ -42,6 +42,12 @@ impl Common {
 
     pub fn load_assistant(&self) -> vlm::Result<Assistant> {
         self.options().load_assistant(self.model_or(vlm::DEFAULT_ASSISTANT))
+    }
+
+    /// The model, if one is named that predicts through heads of its own.
+    pub fn load_predictor(&self) -> vlm::Result<Option<Predictor>> {
+        let (Some(model), options) = (&self.model, self.options()) else { return Ok(None) };
+        (options.kind_of(model)? == ModelKind::Composed).then(|| options.load_predictor(model)).transpose()
     }
 
     /// An index knows its model, unless one is named.

@@ -19,6 +19,7 @@ enum Command {
     Classify(commands::Classify),
     Adapt(commands::Adapt),
     Ask(commands::Ask),
+    Regions(commands::Regions),
     Train(commands::Train),
     /// Measure a model on labelled data
     #[command(subcommand)]
@@ -36,6 +37,7 @@ fn main() -> ExitCode {
         Command::Classify(command) => command.run(out),
         Command::Adapt(command) => command.run(out),
         Command::Ask(command) => command.run(out),
+        Command::Regions(command) => command.run(out),
         Command::Train(command) => command.run(out),
         Command::Eval(command) => command.run(out),
         Command::Bench(command) => command.run(out),

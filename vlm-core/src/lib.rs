@@ -14,6 +14,7 @@ mod optimizer;
 mod parameters;
 mod parts;
 mod precision;
+mod projections;
 mod random;
 mod selection;
 pub mod settings;

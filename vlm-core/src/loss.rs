@@ -135,6 +135,9 @@ pub trait Trainable: Module {
         accumulate(self, batches.len(), terms)
     }
 
+    /// Called once before the first step, when what is frozen and what is adapted has been settled.
+    fn before_training(&mut self) {}
+
     /// Called after each step of the optimiser.
     fn after_step(&mut self) {}
 }

@@ -1,5 +1,6 @@
 use burn::tensor::Tensor;
 
+use crate::projections::Projections;
 use crate::{Boxes, Error, Mask, Padding, Result, Selection, Visibility, indices};
 
 /// How a sequence's positions relate to its source.
@@ -46,12 +47,13 @@ pub struct Tokens {
     values: Tensor<3>,
     mask: Mask,
     layout: Layout,
+    pub(crate) projections: Option<Projections>,
 }
 
 impl Tokens {
     /// Unpadded, fully visible sequences of shape `[batch, length, width]`.
     pub fn new(values: Tensor<3>) -> Self {
-        Self { values, mask: Mask::default(), layout: Layout::Sequence }
+        Self { values, mask: Mask::default(), layout: Layout::Sequence, projections: None }
     }
 
     /// One sequence after another. The last one's visibility holds for the whole, with the earlier
@@ -77,7 +79,7 @@ impl Tokens {
             limited => Visibility::Prefix((0..batch).map(|row| before + limited.prefix(row)).collect()),
         };
         let values = Tensor::cat(parts.iter().map(|part| part.values()).collect(), 1);
-        Ok(Self { values, mask: Mask { padding: Padding::around(real), visibility }, layout: Layout::Sequence })
+        Ok(Self { mask: Mask { padding: Padding::around(real), visibility }, ..Self::new(values) })
     }
 
     /// Marks which positions are real.
@@ -168,7 +170,7 @@ impl Tokens {
         let [batch, length] = self.positions();
         let real = Selection::from_fn([batch, length - leading], |row, at| self.mask.is_real(row, leading + at));
         let values = self.values().narrow(1, leading, length - leading);
-        Self { values, mask: Mask::showing(real), layout: Layout::Grid { leading: 0, frames, rows, cols } }
+        Self { mask: Mask::showing(real), layout: Layout::Grid { leading: 0, frames, rows, cols }, ..Self::new(values) }
     }
 
     /// The given rows of the batch, which may repeat.
@@ -185,7 +187,15 @@ impl Tokens {
                 Layout::Regions(boxes) => Layout::Regions(boxes.rows(rows)),
                 other => other.clone(),
             },
+            projections: self.projections.as_ref().map(|it| it.rows(rows)),
         }
+    }
+
+    /// The same tokens, for a model that will read them, or [`rows`](Self::rows) of them, many times: each cross-attention
+    /// then projects them only once. Give them to no other model, and drop them before this one is changed or moved.
+    #[must_use]
+    pub fn remembering(self) -> Self {
+        Self { projections: Some(Projections::of(self.values())), ..self }
     }
 
     /// Replaces the vectors, keeping what is known about their positions.
@@ -198,7 +208,7 @@ impl Tokens {
         let positions = self.positions();
         let values = change(self.values);
         assert_eq!(values.dims()[..2], positions, "`Tokens::map` must keep the batch and the length");
-        Self { values, ..self }
+        Self { values, projections: None, ..self }
     }
 
     /// The token at `position` in each row, as sequences of length 1.
@@ -211,7 +221,7 @@ impl Tokens {
     pub(crate) fn at(&self, values: Tensor<3>) -> Self {
         let real = self.real();
         let mask = Mask::showing(Selection::from_fn([self.dims()[0], 1], |row, _| real.row(row).contains(&true)));
-        Self { values, mask, layout: Layout::Sequence }
+        Self { mask, ..Self::new(values) }
     }
 
     /// The mean of each row's real tokens, `[batch, width]`; zeros for a row that has none.

@@ -8,7 +8,8 @@ use vlm_core::{
     VisualKind,
 };
 
-use crate::{cells, positions};
+use crate::cells;
+use crate::positions::Stretch;
 
 /// The settings of a [`PatchEncoder`].
 #[derive(Config, Debug)]
@@ -31,6 +32,9 @@ pub struct PatchEncoderConfig {
     /// Whether the patches' projection has a bias.
     #[config(default = true)]
     pub patch_bias: bool,
+    /// How the positions are stretched for a picture of another size.
+    #[config(default = "Stretch::Bicubic")]
+    pub stretch: Stretch,
 }
 
 impl PartConfig for PatchEncoderConfig {
@@ -137,7 +141,8 @@ impl PatchEncoder {
         let (leading, side) = (usize::from(self.class_token.is_some()), self.config.side());
         let mut table = self.positions.val();
         if [rows, cols] != [side; 2] {
-            let stretched = positions::interpolate(table.clone().narrow(0, leading, side * side), side, [rows, cols]);
+            let stretched =
+                self.config.stretch.apply(table.clone().narrow(0, leading, side * side), side, [rows, cols]);
             table = if leading == 0 { stretched } else { Tensor::cat(vec![table.narrow(0, 0, leading), stretched], 0) };
         }
         Tokens::new(x + table.unsqueeze()).with_layout(Layout::Grid { leading, frames: 1, rows, cols })

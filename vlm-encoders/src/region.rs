@@ -1,7 +1,7 @@
 use burn::config::Config;
 use burn::module::{Module, Param};
 use burn::tensor::{Tensor, TensorData};
-use vlm_core::layers::{BlockConfig, Linear, LinearConfig, Norm, Transformer, TransformerConfig};
+use vlm_core::layers::{Linear, LinearConfig, Norm, Transformer, TransformerConfig};
 use vlm_core::settings::UNSET;
 use vlm_core::{
     Error, Init, Layout, PartConfig, Result, Selection, Spec, Tokens, VisionEncoder, VisionProfile, Visual, VisualKind,
@@ -10,10 +10,14 @@ use vlm_core::{
 /// The numbers that describe a box, as fractions of the picture.
 #[derive(Config, Debug, Copy, PartialEq, Eq)]
 pub enum Geometry {
+    /// None, as in VisualBERT.
+    None,
     /// Left, top, right and bottom, as in LXMERT.
     Corners,
     /// Those and the area, as in ViLBERT.
     CornersAndArea,
+    /// The corners, then width and height, as in OSCAR.
+    CornersAndSides,
     /// The corners, then width, height and area, as in UNITER.
     Full,
 }
@@ -22,6 +26,8 @@ impl Geometry {
     fn describe(self, [left, top, right, bottom]: [f32; 4]) -> Vec<f32> {
         let (width, height) = (right - left, bottom - top);
         match self {
+            Self::None => Vec::new(),
+            Self::CornersAndSides => vec![left, top, right, bottom, width, height],
             Self::Corners => vec![left, top, right, bottom],
             Self::CornersAndArea => vec![left, top, right, bottom, width * height],
             Self::Full => vec![left, top, right, bottom, width, height, width * height],
@@ -39,6 +45,9 @@ pub struct RegionEncoderConfig {
     /// What is embedded of each box.
     #[config(default = "Geometry::Full")]
     pub geometry: Geometry,
+    /// Whether the feature's embedding and the box's are each normalised before they are added.
+    #[config(default = true)]
+    pub separate_norms: bool,
 }
 
 impl PartConfig for RegionEncoderConfig {
@@ -57,14 +66,22 @@ impl RegionEncoderConfig {
     /// If the feature width is out of range, or the transformer's settings are invalid.
     pub fn init(&self, init: &mut Init) -> Result<RegionEncoder> {
         Error::check_sizes(&[("feature_width", self.feature_width)])?;
-        let block = &self.transformer.block;
+        let numbers = self.geometry.describe([0.0; 4]).len();
         Ok(RegionEncoder {
             transformer: self.transformer.init(init)?,
-            features: Embedding::new(self.feature_width, block, init),
-            geometry: Embedding::new(self.geometry.describe([0.0; 4]).len(), block, init),
+            features: self.embedding(self.feature_width, init),
+            geometry: (numbers > 0).then(|| self.embedding(numbers, init)),
             mask_token: init.random([self.feature_width], 0.02),
             config: self.clone(),
         })
+    }
+
+    fn embedding(&self, inputs: usize, init: &mut Init) -> Embedding {
+        let block = &self.transformer.block;
+        Embedding {
+            linear: LinearConfig::new(inputs, block.width).init(init),
+            norm: self.separate_norms.then(|| block.norm(init)),
+        }
     }
 }
 
@@ -72,7 +89,7 @@ impl RegionEncoderConfig {
 #[derive(Module, Debug)]
 pub struct RegionEncoder {
     features: Embedding,
-    geometry: Embedding,
+    geometry: Option<Embedding>,
     mask_token: Param<Tensor<1>>,
     transformer: Transformer,
     #[module(skip)]
@@ -82,16 +99,12 @@ pub struct RegionEncoder {
 #[derive(Module, Debug)]
 struct Embedding {
     linear: Linear,
-    norm: Norm,
+    norm: Option<Norm>,
 }
 
 impl Embedding {
-    fn new(inputs: usize, block: &BlockConfig, init: &mut Init) -> Self {
-        Self { linear: LinearConfig::new(inputs, block.width).init(init), norm: block.norm(init) }
-    }
-
     fn forward(&self, x: Tensor<3>) -> Tensor<3> {
-        self.norm.forward(self.linear.forward(x))
+        self.norm.iter().fold(self.linear.forward(x), |x, norm| norm.forward(x))
     }
 }
 
@@ -106,11 +119,13 @@ impl VisionEncoder for RegionEncoder {
         if let Some(hide) = hide {
             features = hide.replace(features, Some(self.mask_token.val()))?;
         }
-        let numbers: Vec<f32> =
-            boxes.corners().iter().flat_map(|&corners| self.config.geometry.describe(corners)).collect();
-        let shape = [batch, count, numbers.len() / (batch * count)];
-        let geometry = Tensor::from_data(TensorData::new(numbers, shape), &features.device());
-        let x = self.features.forward(features) + self.geometry.forward(geometry);
+        let mut x = self.features.forward(features);
+        if let Some(embedding) = &self.geometry {
+            let numbers: Vec<f32> =
+                boxes.corners().iter().flat_map(|&corners| self.config.geometry.describe(corners)).collect();
+            let shape = [batch, count, numbers.len() / (batch * count)];
+            x = embedding.forward(Tensor::from_data(TensorData::new(numbers, shape), &x.device())) + x;
+        }
         Ok(self.transformer.forward(Tokens::new(x).with_layout(Layout::Regions(boxes.clone()))?, None))
     }
 

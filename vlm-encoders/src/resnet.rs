@@ -65,7 +65,7 @@ impl ResNetConfig {
         let stage = |(stage, (&outputs, &depth)): (usize, (&usize, &usize))| {
             let halves = |block| block == 0 && (stage > 0 || self.halve_first_stage);
             let block = |block| {
-                self.block(std::mem::replace(&mut inputs, outputs), outputs, 1 + usize::from(halves(block)), init)
+                self.block([std::mem::replace(&mut inputs, outputs), outputs], 1 + usize::from(halves(block)), 1, init)
             };
             Stage { residual_blocks: (0..depth).map(block).collect() }
         };
@@ -74,7 +74,7 @@ impl ResNetConfig {
         Ok(if self.batch_statistics { resnet.with_batch_statistics() } else { resnet })
     }
 
-    fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         Error::check_sizes(&[("stem_width", self.stem_width), ("channels", self.channels)])?;
         if !(1..=8).contains(&self.widths.len()) || self.depths.len() != self.widths.len() {
             return Err(Error::Config {
@@ -86,12 +86,19 @@ impl ResNetConfig {
         self.depths.iter().try_for_each(|&depth| Error::check_range("depths", depth, 1..=1024))
     }
 
-    fn block(&self, inputs: usize, outputs: usize, stride: usize, init: &mut Init) -> ResidualBlock {
+    /// Its first convolution reads `span` frames, side by side in the channels.
+    pub(crate) fn block(
+        &self,
+        [inputs, outputs]: [usize; 2],
+        stride: usize,
+        span: usize,
+        init: &mut Init,
+    ) -> ResidualBlock {
         let (narrow, early) = (outputs / 4, if self.halve_early { stride } else { 1 });
         let shapes: &[_] = if self.bottleneck {
-            &[(inputs, narrow, 1, early), (narrow, narrow, 3, stride / early), (narrow, outputs, 1, 1)]
+            &[(span * inputs, narrow, 1, early), (narrow, narrow, 3, stride / early), (narrow, outputs, 1, 1)]
         } else {
-            &[(inputs, outputs, 3, stride), (outputs, outputs, 3, 1)]
+            &[(span * inputs, outputs, 3, stride), (outputs, outputs, 3, 1)]
         };
         let layer = |&(inputs, outputs, size, stride)| {
             Convolution::new(inputs, outputs, Window::centred(size, stride), Some(self.activation), init)
@@ -125,12 +132,29 @@ struct Stage {
 }
 
 #[derive(Module, Debug)]
-struct ResidualBlock {
+pub(crate) struct ResidualBlock {
     convolutions: Vec<Convolution>,
     shortcut: Option<Convolution>,
 }
 
+impl ResidualBlock {
+    /// The branch reads `spanned`, which for pictures is `x` itself.
+    pub fn forward(&self, x: Tensor<4>, spanned: Tensor<4>) -> Tensor<4> {
+        let skip = self.shortcut.iter().fold(x, |x, shortcut| shortcut.forward(x));
+        Convolution::chain(&self.convolutions, spanned, Some(skip))
+    }
+}
+
 impl ResNet {
+    /// Each stage's grid, `[batch, rows, cols, channels]`.
+    pub(crate) fn grids(&self, pixels: Tensor<4>) -> impl Iterator<Item = Tensor<4>> {
+        let mut x = Some(ops::max_pool(self.stem.forward(pixels.permute([0, 2, 3, 1])), Window::centred(3, 2)));
+        self.stages.iter().map_while(move |stage| {
+            x = Some(stage.residual_blocks.iter().fold(x.take()?, |x, block| block.forward(x.clone(), x)));
+            x.clone()
+        })
+    }
+
     /// A cell's side, in pixels.
     pub fn stride(&self) -> usize {
         2 << (self.stages.len() + usize::from(self.config.halve_first_stage))
@@ -171,13 +195,7 @@ impl VisionEncoder for ResNet {
             let areas = cells.expand([batch, rows, side, cols, side]).reshape([batch, 1, rows * side, cols * side]);
             pixels = pixels.mask_fill(areas.slice([0..batch, 0..1, 0..height, 0..width]).expand(dims), 0.0);
         }
-        ops::among_workers(&pixels.device(), || {
-            let x = ops::max_pool(self.stem.forward(pixels.permute([0, 2, 3, 1])), Window::centred(3, 2));
-            cells::as_tokens(self.stages.iter().flat_map(|stage| &stage.residual_blocks).fold(x, |x, block| {
-                let skip = block.shortcut.iter().fold(x.clone(), |x, shortcut| shortcut.forward(x));
-                Convolution::chain(&block.convolutions, x, Some(skip))
-            }))
-        })
+        ops::among_workers(&pixels.device(), || cells::as_tokens(self.grids(pixels).last().expect("there is a stage")))
     }
 
     fn features(&self, input: &Visual) -> Result<Tensor<3>> {

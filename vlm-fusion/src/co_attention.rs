@@ -1,6 +1,9 @@
 use burn::config::Config;
 use burn::module::Module;
-use vlm_core::layers::{Attention, Block, BlockConfig, Context, Norm, Residual, TransformerConfig};
+use burn::tensor::activation::relu;
+use vlm_core::layers::{
+    Attention, Block, BlockConfig, Context, FeedForward, Linear, LinearConfig, Norm, Residual, TransformerConfig,
+};
 use vlm_core::{Error, Fused, Fusion, FusionProfile, Init, Mask, PartConfig, Result, Streams, Tokens, Widths};
 
 use crate::inlets::{Inlets, embeddings_and_spec};
@@ -15,6 +18,14 @@ pub struct CoAttentionConfig {
     /// Whether both directions use one cross-attention, as in LXMERT, and not one each, as in ViLBERT.
     #[config(default = false)]
     pub shared: bool,
+    /// Whether the text's cross-attention has the visual blocks' heads, as in ViLBERT.
+    #[config(default = false)]
+    pub visual_heads: bool,
+    /// Whether a feed-forward network follows each cross-attention, as in ViLBERT.
+    #[config(default = false)]
+    pub cross_feed_forward: bool,
+    /// The width of a pooled vector that is the product of one for the text and one for the picture, as in ViLBERT.
+    pub product: Option<usize>,
 }
 
 impl PartConfig for CoAttentionConfig {
@@ -39,9 +50,17 @@ impl CoAttentionConfig {
             let problem = format!("needs streams of one width, not {} and {}", vision.width, text.width);
             return Err(Error::Config { field: "shared", problem });
         }
+        Error::check_sizes(&[("product", self.product.unwrap_or(1)), ("heads", vision.heads)])?;
+        let mut text_cross = text.clone();
+        if self.visual_heads {
+            (text_cross.heads, text_cross.head_width) = (vision.heads, Some(vision.width / vision.heads));
+        }
         let layer = |_| {
+            let feed_forwards =
+                self.cross_feed_forward.then(|| Ok([vision.feed_forward(init)?, text.feed_forward(init)?]));
             Ok(Layer {
-                text_cross: text.attention(vision.width, init)?,
+                cross_feed_forwards: feed_forwards.transpose()?,
+                text_cross: text_cross.attention(vision.width, init)?,
                 vision_cross: (!self.shared).then(|| vision.attention(text.width, init)).transpose()?,
                 text: text.init(init)?,
                 vision: vision.init(init)?,
@@ -54,6 +73,7 @@ impl CoAttentionConfig {
             input_norms: self.transformer.input_norm.then(norms),
             output_norms: self.transformer.output_norm.then(norms),
             inlets: Inlets::new(inputs, Widths { vision: vision.width, text: text.width }, init),
+            poolers: self.product.map(|width| [vision, text].map(|it| LinearConfig::new(it.width, width).init(init))),
             config: self.clone(),
         })
     }
@@ -67,6 +87,8 @@ pub struct CoAttention {
     input_norms: Option<Norms>,
     layers: Vec<Layer>,
     output_norms: Option<Norms>,
+    /// For the picture and the text.
+    poolers: Option<[Linear; 2]>,
     #[module(skip)]
     config: CoAttentionConfig,
 }
@@ -87,6 +109,8 @@ impl Norms {
 struct Layer {
     text_cross: Residual<Attention>,
     vision_cross: Option<Residual<Attention>>,
+    /// For the picture and the text.
+    cross_feed_forwards: Option<[Residual<FeedForward>; 2]>,
     text: Block,
     vision: Block,
 }
@@ -101,6 +125,7 @@ impl Layer {
                 let x = crosses[own].forward(x, |attention, x, skip| {
                     attention.forward([x, source.clone(), source], &readable, Some(skip))
                 });
+                let x = self.cross_feed_forwards.iter().fold(x, |x, both| both[own].transform(x));
                 block.forward(x, &Context::new(streams[own].mask()))
             })
         })
@@ -109,7 +134,9 @@ impl Layer {
 
 impl Fusion for CoAttention {
     fn profile(&self) -> FusionProfile {
-        self.inlets.profile()
+        let mut profile = self.inlets.profile();
+        profile.pooled_width = self.config.product.unwrap_or(profile.pooled_width);
+        profile
     }
 
     fn fuse(&self, streams: Streams) -> Result<Fused> {
@@ -117,7 +144,11 @@ impl Fusion for CoAttention {
         let streams = self.input_norms.iter().fold(streams, |streams, norms| norms.forward(streams));
         let streams = self.layers.iter().fold(streams, |streams, layer| layer.forward(streams));
         let [vision, text] = self.output_norms.iter().fold(streams, |streams, norms| norms.forward(streams));
-        Ok(Streams { vision, text, tags: None }.into())
+        let mut fused = Fused::from(Streams { vision, text, tags: None });
+        if let Some([vision, text]) = &self.poolers {
+            fused.pooled = relu(vision.forward(fused.streams.vision.mean())) * relu(text.forward(fused.pooled));
+        }
+        Ok(fused)
     }
 
     embeddings_and_spec!();

@@ -8,7 +8,7 @@ use crate::inlets::{Inlets, embeddings_and_spec};
 /// The settings of a [`CrossAttention`].
 #[derive(Config, Debug)]
 pub struct CrossAttentionConfig {
-    /// The transformer over the text. Each block is given cross-attention.
+    /// The transformer over the text. Each block is given cross-attention, to the picture at `memory_width` if that is set, and else at its own width.
     pub transformer: TransformerConfig,
 }
 
@@ -29,10 +29,10 @@ impl CrossAttentionConfig {
     pub fn init(&self, inputs: Widths, init: &mut Init) -> Result<CrossAttention> {
         self.transformer.check_depth(1)?;
         let (mut transformer, width) = (self.transformer.clone(), self.transformer.block.width);
-        transformer.block.memory_width = Some(width);
+        let memory = *transformer.block.memory_width.get_or_insert(width);
         Ok(CrossAttention {
             transformer: transformer.init(init)?,
-            inlets: Inlets::new(inputs, Widths::equal(width), init),
+            inlets: Inlets::new(inputs, Widths { vision: memory, text: width }, init),
             config: self.clone(),
         })
     }
@@ -69,6 +69,14 @@ impl Fusion for CrossAttention {
         let vision = self.inlets.vision(&streams.vision);
         let text = self.transformer.forward(self.inlets.text(&streams.text), Some(&vision));
         Ok(Streams { vision, text, tags: None }.into())
+    }
+
+    fn vision_alone(&self, vision: &Tokens) -> Result<Tokens> {
+        Ok(self.inlets.vision(vision))
+    }
+
+    fn text_alone(&self, text: &Tokens) -> Result<Tokens> {
+        Ok(self.transformer.forward(self.inlets.text(text), None))
     }
 
     embeddings_and_spec!();

@@ -27,6 +27,12 @@ impl Inlets {
         }
     }
 
+    /// With a linear map for each modality, even one that has the width already.
+    pub fn projecting(inputs: Widths, outputs: Widths, init: &mut Init) -> Self {
+        let vision = Some(LinearConfig::new(inputs.vision, outputs.vision).init(init));
+        Self { vision, text: Some(LinearConfig::new(inputs.text, outputs.text).init(init)), inputs, outputs }
+    }
+
     /// That of a two-way fusion whose embeddings are the means of what comes through the inlets.
     pub fn profile(&self) -> FusionProfile {
         let mut profile = FusionProfile::new(self.inputs, self.outputs);

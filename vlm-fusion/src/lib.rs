@@ -3,6 +3,7 @@
 mod co_attention;
 mod cross_attention;
 mod dual_encoder;
+mod experts;
 mod hybrid;
 mod inlets;
 mod readout;
@@ -14,6 +15,7 @@ mod vlp;
 pub use co_attention::{CoAttention, CoAttentionConfig};
 pub use cross_attention::{CrossAttention, CrossAttentionConfig};
 pub use dual_encoder::{DualEncoder, DualEncoderConfig};
+pub use experts::{Experts, ExpertsConfig};
 pub use hybrid::{Hybrid, HybridConfig};
 pub use readout::ReadoutConfig;
 pub use single_stream::{SingleStream, SingleStreamConfig};

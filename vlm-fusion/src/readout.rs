@@ -1,7 +1,7 @@
 use burn::config::Config;
 use burn::module::Module;
 use burn::tensor::Tensor;
-use vlm_core::layers::{BlockConfig, Linear, LinearConfig, Pooling, PoolingConfig};
+use vlm_core::layers::{BlockConfig, Linear, LinearConfig, Norm, Pooling, PoolingConfig};
 use vlm_core::{Error, Init, Position, Result, Tokens};
 
 /// How one side of a dual encoder turns its tokens into one vector.
@@ -14,6 +14,8 @@ pub struct ReadoutConfig {
     /// Whether the projection has a bias.
     #[config(default = false)]
     pub projection_bias: bool,
+    /// The epsilon of a layer norm on the pooled token, if there is one.
+    pub norm_epsilon: Option<f64>,
 }
 
 impl ReadoutConfig {
@@ -27,6 +29,7 @@ impl ReadoutConfig {
         let projection = LinearConfig::new(token_width, width).with_bias(self.projection_bias);
         Ok(Readout {
             pooling: self.pooling.init(token_width, init)?,
+            norm: self.norm_epsilon.map(|epsilon| Norm::new(token_width, epsilon, init)),
             projection: self.projection.map(|_| projection.init(init)),
             token_width,
             config: self.clone(),
@@ -37,6 +40,7 @@ impl ReadoutConfig {
 #[derive(Module, Debug)]
 pub(crate) struct Readout {
     pooling: Pooling,
+    norm: Option<Norm>,
     projection: Option<Linear>,
     pub token_width: usize,
     #[module(skip)]
@@ -46,7 +50,13 @@ pub(crate) struct Readout {
 impl Readout {
     pub fn of_mean(projection: Option<Linear>, token_width: usize, width: usize) -> Self {
         let config = ReadoutConfig::new(PoolingConfig::Mean).with_projection(projection.as_ref().map(|_| width));
-        Self { pooling: Pooling::default(), projection, token_width, config: config.with_projection_bias(true) }
+        Self {
+            pooling: Pooling::default(),
+            norm: None,
+            projection,
+            token_width,
+            config: config.with_projection_bias(true),
+        }
     }
 
     pub fn width(&self) -> usize {
@@ -58,7 +68,7 @@ impl Readout {
     }
 
     pub fn forward(&self, tokens: &Tokens) -> Tensor<2> {
-        let pooled = self.pooling.forward(tokens);
+        let pooled = self.norm.iter().fold(self.pooling.forward(tokens), |x, norm| norm.forward(x));
         self.projection.iter().fold(pooled, |x, projection| projection.forward(x)).squeeze_dim(1)
     }
 

@@ -14,6 +14,15 @@ pub struct SingleStreamConfig {
     /// Whether the pictures' tags are a third segment, as in OSCAR.
     #[config(default = false)]
     pub tags: bool,
+    /// Whether a learned token of its own is what is pooled, as in FLAVA, and not the text's first.
+    #[config(default = false)]
+    pub class_token: bool,
+    /// Whether each modality is projected even where it has the width already, as in FLAVA.
+    #[config(default = false)]
+    pub always_project: bool,
+    /// Whether the mean of the picture's tokens is added to every word, as in VL-BERT.
+    #[config(default = false)]
+    pub picture_on_words: bool,
 }
 
 impl PartConfig for SingleStreamConfig {
@@ -33,9 +42,11 @@ impl SingleStreamConfig {
     pub fn init(&self, inputs: Widths, init: &mut Init) -> Result<SingleStream> {
         self.transformer.check_depth(1)?;
         let transformer = self.transformer.init(init)?;
+        let inlets = if self.always_project { Inlets::projecting } else { Inlets::new };
         Ok(SingleStream {
-            inlets: Inlets::new(inputs, Widths::equal(transformer.width()), init),
+            inlets: inlets(inputs, Widths::equal(transformer.width()), init),
             modalities: init.random([2 + usize::from(self.tags), transformer.width()], 0.02),
+            class_token: self.class_token.then(|| init.random([transformer.width()], 0.02)),
             transformer,
             config: self.clone(),
         })
@@ -48,6 +59,7 @@ pub struct SingleStream {
     pub(crate) inlets: Inlets,
     /// For vision, text and tags.
     modalities: Param<Tensor<2>>,
+    class_token: Option<Param<Tensor<1>>>,
     transformer: Transformer,
     #[module(skip)]
     config: SingleStreamConfig,
@@ -73,12 +85,18 @@ impl Fusion for SingleStream {
 
     fn fuse(&self, streams: Streams) -> Result<Fused> {
         let marked = |tokens: Tokens, row| tokens.map(|x| x + self.modalities.val().narrow(0, row, 1).unsqueeze());
-        let vision = marked(self.inlets.vision(&streams.vision), 0);
-        let text = marked(self.inlets.text(&streams.text), 1);
+        let (vision, mut text) = (self.inlets.vision(&streams.vision), self.inlets.text(&streams.text));
+        if self.config.picture_on_words {
+            text = text.map(|x| x + vision.mean().unsqueeze_dim(1));
+        }
+        let (vision, text) = (marked(vision, 0), marked(text, 1));
         let tags = streams.tags.filter(|_| self.config.tags).map(|tags| marked(self.inlets.text(&tags), 2));
+        let [batch, _, width] = text.dims();
+        let class =
+            self.class_token.as_ref().map(|it| Tokens::new(it.val().unsqueeze::<3>().expand([batch, 1, width])));
 
         // The text comes last, so that all else belongs to its prefix.
-        let parts: Vec<&Tokens> = [&vision].into_iter().chain(&tags).chain([&text]).collect();
+        let parts: Vec<&Tokens> = class.iter().chain([&vision]).chain(&tags).chain([&text]).collect();
         let mixed = self.transformer.forward(Tokens::join(&parts)?, None).values();
         let mut start = 0;
         let mut next = |tokens: Tokens| {
@@ -86,7 +104,12 @@ impl Fusion for SingleStream {
             start += length;
             tokens.map(|_| mixed.clone().narrow(1, start - length, length))
         };
-        Ok(Streams { vision: next(vision), tags: tags.map(&mut next), text: next(text) }.into())
+        let class = class.map(&mut next);
+        let streams = Streams { vision: next(vision), tags: tags.map(&mut next), text: next(text) };
+        Ok(match class {
+            Some(class) => Fused { streams, pooled: class.values().squeeze_dim(1) },
+            None => streams.into(),
+        })
     }
 
     embeddings_and_spec!();

@@ -68,6 +68,6 @@ pub fn embeddings_of(fusion: &AnyFusion) -> Option<DualEncoder> {
     let inlets = (fusion.downcast_ref::<SingleStream>().map(|it| &it.inlets))
         .or(fusion.downcast_ref::<CoAttention>().map(|it| &it.inlets))
         .or(fusion.downcast_ref::<CrossAttention>().map(|it| &it.inlets));
-    let own = fusion.downcast_ref().or(fusion.downcast_ref::<Hybrid<AnyFusion>>().map(|it| &it.dual));
+    let own = fusion.downcast_ref().or(fusion.downcast_ref::<Hybrid<AnyFusion>>().and_then(Hybrid::direct));
     own.cloned().or_else(|| inlets?.as_dual_encoder())
 }

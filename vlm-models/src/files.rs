@@ -12,7 +12,7 @@ pub enum ModelKind {
     DualEncoder,
     /// A language model that reads pictures.
     Multimodal,
-    /// One that was composed and saved with this library.
+    /// One that was composed and saved with this library, or that loads as such: VisualBERT, ViLT, LXMERT, BLIP or FLAVA.
     Composed,
     /// Any other, such as a lone encoder.
     Other,
@@ -24,6 +24,7 @@ pub struct ModelFiles {
     name: String,
     folder: PathBuf,
     snapshot: Option<Snapshot>,
+    hub: Hub,
 }
 
 impl ModelFiles {
@@ -38,13 +39,13 @@ impl ModelFiles {
         let model = model.as_ref();
         let name = model.to_string_lossy().into_owned();
         if model.is_dir() {
-            return Ok(Self { name, folder: model.into(), snapshot: None });
+            return Ok(Self { name, folder: model.into(), snapshot: None, hub: hub.clone() });
         }
         if model.exists() {
             return Err(Error::Name(name));
         }
         let snapshot = Snapshot::open(hub, &name)?;
-        Ok(Self { name, folder: snapshot.folder(), snapshot: Some(snapshot) })
+        Ok(Self { name, folder: snapshot.folder(), snapshot: Some(snapshot), hub: hub.clone() })
     }
 
     /// What kind of model it is.
@@ -56,6 +57,7 @@ impl ModelFiles {
         let source = Source::open(self)?;
         Ok(match source.model_type.as_str() {
             crate::composed::MODEL_TYPE => ModelKind::Composed,
+            other if crate::fused::find(other).is_some() => ModelKind::Composed,
             _ if source.is_dual_encoder() => ModelKind::DualEncoder,
             _ if source.config.get("vision_config").is_some() => ModelKind::Multimodal,
             _ => ModelKind::Other,
@@ -69,6 +71,11 @@ impl ModelFiles {
     /// If the file cannot be downloaded.
     pub fn find(&self, name: &str) -> Result<Option<PathBuf>> {
         self.find_any(&[name])
+    }
+
+    /// Another model, from the same Hub.
+    pub(crate) fn another(&self, model: &str) -> Result<Self> {
+        Self::open(model, &self.hub)
     }
 
     /// The name that opens it from any working folder.

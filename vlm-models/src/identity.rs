@@ -1,5 +1,10 @@
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 use vlm_data::picture::ImageProcessorConfig;
+
+use crate::weights::{Checkpoint, fingerprint_of};
+use crate::{Hub, ModelFiles, Result};
 
 /// What decides the vector that a picture gets. Things that are made from such vectors store it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -19,4 +24,15 @@ impl Identity {
             [(self.weights != other.weights, "weights"), (self.preprocessing != other.preprocessing, "preprocessing")];
         differences.into_iter().find_map(|(differs, what)| differs.then_some(what))
     }
+}
+
+/// A hash of all the weights of `model`: a lone file, a folder, or a name on the Hub.
+///
+/// # Errors
+///
+/// If they cannot be read.
+pub fn fingerprint(model: &Path, hub: &Hub) -> Result<String> {
+    let checkpoint =
+        if model.is_file() { Checkpoint::open_file(model) } else { Checkpoint::open(&ModelFiles::open(model, hub)?) }?;
+    fingerprint_of(checkpoint.names().collect(), &checkpoint)
 }

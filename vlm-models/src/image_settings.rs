@@ -22,8 +22,11 @@ pub(crate) enum Defaults {
     Clip,
     ConvNext,
     Detr,
+    Flava,
     Idefics3,
     Siglip,
+    VideoMae,
+    Vilt,
     Vit,
 }
 
@@ -56,6 +59,17 @@ impl Defaults {
                 "size": 800, "max_size": 1333, "default_to_square": false, "resample": 2,
                 "image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225],
             }),
+            Self::Flava => json!({
+                "size": 224, "default_to_square": true, "do_center_crop": true, "crop_size": 224,
+                "image_mean": CLIP_MEAN, "image_std": CLIP_DEVIATION,
+            }),
+            Self::VideoMae => json!({
+                "size": 224, "default_to_square": false, "do_center_crop": true, "crop_size": 224, "resample": 2,
+                "image_mean": 0.5, "image_std": 0.5,
+            }),
+            Self::Vilt => {
+                json!({"size": 384, "max_size": 639, "default_to_square": false, "image_mean": 0.5, "image_std": 0.5})
+            }
             Self::Idefics3 => {
                 json!({"size": 364, "default_to_square": true, "resample": 1, "image_mean": 0.5, "image_std": 0.5})
             }

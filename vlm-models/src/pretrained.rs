@@ -9,7 +9,6 @@ use vlm_data::picture::ImageProcessor;
 use vlm_data::text::TextProcessor;
 use vlm_encoders::{PatchEncoder, TextTransformer};
 use vlm_fusion::{TwoTowers, Vlp};
-use vlm_objectives::ContrastiveConfig;
 
 use crate::families::{ModelConfig, Tokenization};
 use crate::network::{self, Network, Towers};
@@ -97,13 +96,12 @@ impl Pretrained {
         let refuse = |problem: &str| {
             Error::content(&path, format!("{problem}, so it gives no vectors here; load it through `Registry`"))
         };
-        let Preprocessing { images, texts } = Preprocessing::from_files(files)?;
+        let Preprocessing { images, texts, .. } = Preprocessing::from_files(files)?;
         if task.model().profile().vision.takes != VisualKind::Pixels || images.is_none() || texts.is_none() {
             return Err(refuse("the model does not take plain pictures and texts with preprocessing of its own"));
         }
-        let contrastive =
-            task.objective::<ContrastiveConfig>().ok_or_else(|| refuse("the model has no `contrastive` objective"))?;
-        let (similarity, (vision, text, fusion)) = (contrastive.similarity().clone(), task.into_model().into_parts());
+        let similarity = task.similarity().ok_or_else(|| refuse("the model has no `contrastive` objective"))?;
+        let (similarity, (vision, text, fusion)) = (similarity.clone(), task.into_model().into_parts());
         let parts = text.downcast_ref::<TextTransformer>().cloned().zip(vlm_fusion::embeddings_of(&fusion));
         let (text, dual) = parts.ok_or_else(|| refuse("the model's embeddings are not of a built-in kind"))?;
         let (vision, text) = Vlp::new(vision, text, dual).map_err(Error::settings(&path))?.into_towers();

@@ -1,9 +1,11 @@
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use burn::module::Module;
 use burn::tensor::Device;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 use vlm_core::Init;
 
 use crate::settings::{read_config, with_defaults};
@@ -42,6 +44,20 @@ impl Source {
     /// The settings under the key `name`.
     pub fn section<T: DeserializeOwned>(&self, name: &str, defaults: Value) -> Result<T> {
         with_defaults(&self.path, defaults, &self.config[name])
+    }
+
+    /// The names of a head's outputs.
+    pub fn labels(&self) -> Result<Vec<String>> {
+        #[derive(Deserialize)]
+        struct Settings {
+            id2label: BTreeMap<usize, String>,
+        }
+
+        let Settings { id2label } = self.settings(json!({"id2label": {"0": "LABEL_0", "1": "LABEL_1"}}))?;
+        if !id2label.keys().copied().eq(0..id2label.len()) {
+            return Err(Error::settings(&self.path)("`id2label` must number the classes from 0"));
+        }
+        Ok(id2label.into_values().collect())
     }
 
     /// Builds a module and gives it its weights. A checkpoint with a head has them under `prefix`.

@@ -1,9 +1,10 @@
 use burn::config::Config;
 use burn::module::Module;
+use burn::tensor::Tensor;
 use vlm_core::settings::UNSET;
 use vlm_core::{
     Error, Init, Loss, Mean, Objective, ObjectiveConfig, Padding, PartConfig, Pass, Profile, Result, Rng, Selection,
-    Streams, Visual, VisualKind, indices,
+    Streams, Tokens, Visual, indices,
 };
 
 use crate::heads::Head;
@@ -31,9 +32,7 @@ impl ObjectiveConfig for FrameOrderConfig {
     type Objective = FrameOrder;
 
     fn init(&self, model: &Profile, init: &mut Init) -> Result<FrameOrder> {
-        let takes = model.vision.takes;
-        let reason = format!("it needs frames, and the vision encoder takes {takes}; use a `VideoEncoder`");
-        requirements::require(takes == VisualKind::Frames, &reason)?;
+        requirements::require_frames(model)?;
         requirements::require_vision_reads_text(model)?;
         Error::check_sizes(&[("max_frames", self.max_frames)])?;
         Error::check_range("rate", self.rate, 0.0..=1.0)?;
@@ -74,14 +73,7 @@ impl FrameOrder {
 
         let vision = pass.model().encode_vision(&Visual::Frames(shuffled, Padding::around(real)), None)?;
         let streams = Streams { vision, text: pass.text()?, tags: pass.tags()? };
-        let content = pass.model().fuse(streams)?.streams.vision.content().values();
-        let [_, length, width] = content.dims();
-        if !length.is_multiple_of(frames) {
-            return Err(Error::Shape(format!(
-                "the vision encoder's {length} tokens do not divide among {frames} frames"
-            )));
-        }
-        let by_frame = content.reshape([batch, frames, length / frames, width]).mean_dim(2).squeeze_dim(2);
+        let by_frame = by_frame(&pass.model().fuse(streams)?.streams.vision, frames)?;
         let Some(states) = slots.take(by_frame)? else { return Ok(Mean::empty(&pass.device()).into()) };
         let (logits, labels) = (self.head.forward(states), indices(sources.to_vec(), &device));
         // A frame that stayed in its slot is told by its time alone.
@@ -91,6 +83,16 @@ impl FrameOrder {
         let accuracy = has_moved.take(is_right)?.map_or(Mean::empty(&device), |it| Mean::of(it.squeeze_dim(1)));
         Ok(Loss::from(Mean::of(losses::cross_entropy(logits, labels, 0.0))).with_metric("accuracy", accuracy))
     }
+}
+
+/// The mean of each frame's content tokens, `[batch, frames, width]`.
+pub(crate) fn by_frame(vision: &Tokens, frames: usize) -> Result<Tensor<3>> {
+    let content = vision.content().values();
+    let [batch, length, width] = content.dims();
+    if !length.is_multiple_of(frames) {
+        return Err(Error::Shape(format!("the vision encoder's {length} tokens do not divide among {frames} frames")));
+    }
+    Ok(content.reshape([batch, frames, length / frames, width]).mean_dim(2).squeeze_dim(2))
 }
 
 impl Objective for FrameOrder {

@@ -7,6 +7,7 @@ use vlm_core::{
     Streams, Text, indices,
 };
 
+use crate::distillation::{Distillation, DistillationConfig};
 use crate::heads::WordHead;
 use crate::{losses, requirements, sampling};
 
@@ -24,6 +25,11 @@ pub struct MaskedLanguageConfig {
     /// Of those, the share that stays as it is.
     #[config(default = 0.1)]
     pub unchanged_share: f32,
+    /// Whether the head's last map is the table of word embeddings.
+    #[config(default = true)]
+    pub tied: bool,
+    /// The part of a teacher in the targets, if there is one. Its tokens are read by this same head.
+    pub distillation: Option<DistillationConfig>,
 }
 
 impl PartConfig for MaskedLanguageConfig {
@@ -43,7 +49,8 @@ impl ObjectiveConfig for MaskedLanguageConfig {
         Error::check_range("rate", self.rate, 0.0..=1.0)?;
         Error::check_range("random_share", self.random_share, 0.0..=1.0)?;
         Error::check_range("unchanged_share", self.unchanged_share, 0.0..=1.0 + f32::EPSILON - self.random_share)?;
-        Ok(MaskedLanguage { head: WordHead::new(model, init), config: self.clone() })
+        let distillation = self.distillation.map(|config| config.init(init)).transpose()?;
+        Ok(MaskedLanguage { head: WordHead::new(model, self.tied, init), distillation, config: self.clone() })
     }
 }
 
@@ -51,6 +58,7 @@ impl ObjectiveConfig for MaskedLanguageConfig {
 #[derive(Module, Debug)]
 pub struct MaskedLanguage {
     head: WordHead,
+    distillation: Option<Distillation>,
     #[module(skip)]
     config: MaskedLanguageConfig,
 }
@@ -91,7 +99,7 @@ impl MaskedLanguage {
     }
 
     fn corrupt<'a>(&self, original: &'a Text, vocabulary: usize, rng: &mut Rng) -> Corrupted<'a> {
-        let MaskedLanguageConfig { mask_id, rate, random_share, unchanged_share } = self.config;
+        let MaskedLanguageConfig { mask_id, rate, random_share, unchanged_share, .. } = self.config;
         let chosen = sampling::some_of(original.words(), rate, rng);
         let corrupted = original.clone().map_ids(|row, at, id| match chosen.contains(row, at).then(|| rng.f32()) {
             Some(draw) if draw < random_share => rng.u32(..vocabulary as u32),
@@ -102,32 +110,49 @@ impl MaskedLanguage {
     }
 
     fn score(&self, pass: &Pass, words: Corrupted, tags: Option<Corrupted>) -> Result<Loss> {
-        let model = pass.model();
-        let Streams { text, tags: fused_tags, .. } = model
-            .fuse(Streams {
-                vision: pass.vision()?,
-                text: model.encode_text(&words.corrupted)?,
-                tags: tags.as_ref().map_or_else(|| pass.tags(), |tags| model.encode_text(&tags.corrupted).map(Some))?,
-            })?
-            .streams;
-        let (mut states, mut labels) = (Vec::new(), Vec::new());
-        for (text, tokens) in [(words, text)].into_iter().chain(tags.zip(fused_tags)) {
+        let mut labels = Vec::new();
+        for text in [&words].into_iter().chain(&tags) {
             // A masked id never reaches the encoder, which would refuse one that it lacks.
-            text.original.check_ids(model.profile().vocabulary)?;
-            states.extend(text.chosen.take(tokens.values())?);
+            text.original.check_ids(pass.model().profile().vocabulary)?;
             labels.extend(text.chosen.iter().map(|(row, at)| text.original.row(row)[at] as usize));
         }
         if labels.is_empty() {
             return Ok(Mean::empty(&pass.device()).into());
         }
-        let logits = self.head.forward(Tensor::cat(states, 0), model.token_embeddings());
-        Ok(losses::classification(logits, indices(labels, &pass.device()), 0.0))
+        let (logits, labels) = (self.restore(pass, &words, tags.as_ref())?, indices(labels, &pass.device()));
+        let mut loss = losses::classification(logits.clone(), labels.clone(), 0.0);
+        if let Some(distillation) = &self.distillation {
+            let teacher = self.restore(pass.teacher(), &words, tags.as_ref())?;
+            loss.mean = Mean::of(distillation.mix(losses::cross_entropy(logits.clone(), labels, 0.0), logits, teacher));
+        }
+        Ok(loss)
+    }
+
+    /// The logits at the chosen words and then the chosen tags, of which there is at least one.
+    fn restore(&self, pass: &Pass, words: &Corrupted, tags: Option<&Corrupted>) -> Result<Tensor<2>> {
+        let model = pass.model();
+        let Streams { text, tags: fused_tags, .. } = model
+            .fuse(Streams {
+                vision: pass.vision()?,
+                text: model.encode_text(&words.corrupted)?,
+                tags: tags.map_or_else(|| pass.tags(), |tags| model.encode_text(&tags.corrupted).map(Some))?,
+            })?
+            .streams;
+        let mut states = Vec::new();
+        for (text, tokens) in [(words, text)].into_iter().chain(tags.zip(fused_tags)) {
+            states.extend(text.chosen.take(tokens.values())?);
+        }
+        Ok(self.head.forward(Tensor::cat(states, 0), model.token_embeddings()))
     }
 }
 
 impl Objective for MaskedLanguage {
     fn takes(&self, content: Content) -> bool {
         content != Content::Pictures
+    }
+
+    fn teacher_momentum(&self) -> Option<f32> {
+        self.config.distillation.map(|config| config.momentum)
     }
 
     fn loss(&self, pass: &Pass, rng: &mut Rng) -> Result<Loss> {

@@ -1,11 +1,16 @@
+use std::collections::BTreeSet;
+
 use burn::config::Config;
 use burn::module::Module;
 use burn::tensor::{Tensor, activation};
 use vlm_core::layers::{Linear, LinearConfig};
 use vlm_core::ops::cosines;
-use vlm_core::{Error, Init, Loss, Mean, Objective, ObjectiveConfig, PartConfig, Pass, Profile, Result, Rng, indices};
+use vlm_core::{
+    Error, Fused, Init, Loss, Mean, Objective, ObjectiveConfig, PartConfig, Pass, Profile, Result, Rng, Selection,
+    Streams, indices,
+};
 
-use crate::{losses, sampling};
+use crate::{losses, requirements, sampling};
 
 /// How false pairs are found in a batch. A pair that any row vouches for is never one.
 #[derive(Config, Debug, Copy, PartialEq)]
@@ -18,6 +23,8 @@ pub enum Negatives {
         /// Divides the cosines before their softmax; ALBEF starts at 0.07.
         temperature: f32,
     },
+    /// Another picture's tags for each pair, as in OSCAR.
+    Tags,
 }
 
 /// The settings of [`Matching`].
@@ -26,6 +33,9 @@ pub struct MatchingConfig {
     /// Where false pairs come from.
     #[config(default = "Negatives::Random")]
     pub negatives: Negatives,
+    /// Whether BERT's pooler comes before the last map.
+    #[config(default = true)]
+    pub pooler: bool,
 }
 
 impl PartConfig for MatchingConfig {
@@ -44,16 +54,18 @@ impl ObjectiveConfig for MatchingConfig {
             model.embedding_width()?;
             Error::check_range("temperature", temperature, 1e-4..=1e4)?;
         }
+        let has_tags = self.negatives != Negatives::Tags || model.fusion.reads_tags;
+        requirements::require(has_tags, "the fusion reads no tags; use a `SingleStream` with `tags`")?;
         let width = model.fusion.pooled_width;
-        let [pooler, output] = [width, 2].map(|outputs| LinearConfig::new(width, outputs).init(init));
-        Ok(Matching { pooler, output, negatives: self.negatives })
+        let pooler = self.pooler.then(|| LinearConfig::new(width, width).init(init));
+        Ok(Matching { pooler, output: LinearConfig::new(width, 2).init(init), negatives: self.negatives })
     }
 }
 
 /// VLM: tells true pairs from false ones, which are fused anew. Its metric is `accuracy`.
 #[derive(Module, Debug)]
 pub struct Matching {
-    pooler: Linear,
+    pooler: Option<Linear>,
     output: Linear,
     #[module(skip)]
     negatives: Negatives,
@@ -66,7 +78,13 @@ impl Matching {
     ///
     /// If the model fails.
     pub fn probabilities(&self, pass: &Pass) -> Result<Tensor<1>> {
-        Ok(activation::softmax(self.logits(pass.fused()?.pooled), 1).narrow(1, 1, 1).squeeze_dim(1))
+        Ok(activation::sigmoid(self.log_odds(&pass.fused()?)))
+    }
+
+    /// The log-odds that each pair is true, `[pairs]`. Unlike probabilities, they do not tie near 1.
+    pub fn log_odds(&self, fused: &Fused) -> Tensor<1> {
+        let logits = self.logits(fused.pooled.clone());
+        (logits.clone().narrow(1, 1, 1) - logits.narrow(1, 0, 1)).squeeze_dim(1)
     }
 
     /// The loss over the batch's own pairs and the given false `(picture, text)` ones. With no
@@ -79,13 +97,32 @@ impl Matching {
         if negatives.is_empty() {
             return Ok(Mean::empty(&pass.device()).into());
         }
-        let pooled = Tensor::cat(vec![pass.fused()?.pooled, pass.fuse_pairs(negatives)?.pooled], 0);
+        self.tell_from(pass, pass.fuse_pairs(negatives)?)
+    }
+
+    /// Each pair is fused with the tags of a row that has others.
+    fn loss_against_tags(&self, pass: &Pass, rng: &mut Rng) -> Result<Loss> {
+        let lacks = || Error::Input("it needs tags, and the batch has none; give each sample its tags".into());
+        let ((ids, tags), size) = (pass.tag_ids().zip(pass.tags()?).ok_or_else(lacks)?, pass.batch().size());
+        let (pairs, words) = (pass.batch().true_pairs(), |row| ids.row(row).iter().collect::<BTreeSet<_>>());
+        let fitting =
+            Selection::from_fn([size; 2], |donor, row| pairs.contains(donor, row) || words(donor) == words(row));
+        let (donors, rows): (Vec<_>, Vec<_>) = sampling::random_negatives(&fitting, rng).into_iter().unzip();
+        if rows.is_empty() {
+            return Ok(Mean::empty(&pass.device()).into());
+        }
+        let (vision, text) = (pass.vision()?.rows(&rows), pass.text()?.rows(&rows));
+        self.tell_from(pass, pass.model().fuse(Streams { vision, text, tags: Some(tags.rows(&donors)) })?)
+    }
+
+    fn tell_from(&self, pass: &Pass, false_pairs: Fused) -> Result<Loss> {
+        let pooled = Tensor::cat(vec![pass.fused()?.pooled, false_pairs.pooled], 0);
         let labels = (0..pooled.dims()[0]).map(|row| usize::from(row < pass.batch().size()));
         Ok(losses::classification(self.logits(pooled), indices(labels, &pass.device()), 0.0))
     }
 
     fn logits(&self, pooled: Tensor<2>) -> Tensor<2> {
-        self.output.forward(self.pooler.forward(pooled).tanh())
+        self.output.forward(self.pooler.iter().fold(pooled, |x, pooler| pooler.forward(x).tanh()))
     }
 }
 
@@ -93,6 +130,7 @@ impl Objective for Matching {
     fn loss(&self, pass: &Pass, rng: &mut Rng) -> Result<Loss> {
         let true_pairs = pass.batch().true_pairs();
         let negatives = match self.negatives {
+            Negatives::Tags => return self.loss_against_tags(pass, rng),
             Negatives::Random => sampling::random_negatives(&true_pairs, rng),
             Negatives::Hard { temperature } => {
                 let [pictures, texts] = pass.embeddings()?.map(Tensor::without_autodiff);

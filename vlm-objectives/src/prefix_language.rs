@@ -23,6 +23,14 @@ pub struct CaptioningConfig {
     /// The share of each target that is spread over all words.
     #[config(default = 0.1)]
     pub smoothing: f32,
+    /// An id in place of the start marker, which tells shared layers that they are writing, as in BLIP.
+    pub start_id: Option<u32>,
+    /// Whether a prompt too is read forwards only, as in BLIP.
+    #[config(default = false)]
+    pub causal: bool,
+    /// Whether the head's last map is the table of word embeddings.
+    #[config(default = true)]
+    pub tied: bool,
 }
 
 impl PartConfig for PrefixLanguageConfig {
@@ -45,9 +53,8 @@ impl ObjectiveConfig for PrefixLanguageConfig {
     type Objective = PrefixLanguage;
 
     fn init(&self, model: &Profile, init: &mut Init) -> Result<PrefixLanguage> {
-        requirements::require_text_reads_vision(model)?;
-        Error::check_range("smoothing", self.smoothing, 0.0..=1.0)?;
-        Ok(PrefixLanguage { head: WordHead::new(model, init), smoothing: self.smoothing, splits_at_random: true })
+        let objective = CaptioningConfig::new().with_smoothing(self.smoothing).init(model, init)?;
+        Ok(PrefixLanguage { splits_at_random: true, ..objective })
     }
 }
 
@@ -55,8 +62,14 @@ impl ObjectiveConfig for CaptioningConfig {
     type Objective = PrefixLanguage;
 
     fn init(&self, model: &Profile, init: &mut Init) -> Result<PrefixLanguage> {
-        let objective = PrefixLanguageConfig::new().with_smoothing(self.smoothing).init(model, init)?;
-        Ok(PrefixLanguage { splits_at_random: false, ..objective })
+        requirements::require_text_reads_vision(model)?;
+        Error::check_range("smoothing", self.smoothing, 0.0..=1.0)?;
+        Error::check_range("start_id", self.start_id.unwrap_or(0) as usize, 0..=model.vocabulary - 1)?;
+        Ok(PrefixLanguage {
+            head: WordHead::new(model, self.tied, init),
+            config: self.clone(),
+            splits_at_random: false,
+        })
     }
 }
 
@@ -65,7 +78,8 @@ impl ObjectiveConfig for CaptioningConfig {
 #[derive(Module, Debug)]
 pub struct PrefixLanguage {
     head: WordHead,
-    smoothing: f32,
+    #[module(skip)]
+    config: CaptioningConfig,
     splits_at_random: bool,
 }
 
@@ -76,14 +90,18 @@ impl PrefixLanguage {
     ///
     /// If the prefixes do not fit the text, or the model fails.
     pub fn loss_at(&self, pass: &Pass, prefixes: &[usize]) -> Result<Loss> {
-        let text = pass.batch().text().clone().with_visibility(Visibility::Prefix(prefixes.into()))?;
+        let text = self.as_read(pass.batch().text().clone(), prefixes.into())?;
         let targets: Vec<_> = prefixes.iter().enumerate().map(|(row, &prefix)| prefix..end(&text, row)).collect();
         let predictors = Selection::from_fn(text.dims(), |row, at| targets[row].contains(&(at + 1)));
         let Some(states) = predictors.take(pass.fuse_text(&text)?.streams.text.values())? else {
             return Ok(Mean::empty(&pass.device()).into());
         };
         let labels = indices(predictors.iter().map(|(row, at)| text.row(row)[at + 1] as usize), &pass.device());
-        Ok(losses::classification(self.head.forward(states, pass.model().token_embeddings()), labels, self.smoothing))
+        Ok(losses::classification(
+            self.head.forward(states, pass.model().token_embeddings()),
+            labels,
+            self.config.smoothing,
+        ))
     }
 
     /// Continues each text of the batch from its last word. For a caption, give an empty text.
@@ -97,14 +115,21 @@ impl PrefixLanguage {
         // Beyond its prompt, a captioner has only ever read forwards.
         let prompted = prompts(pass.batch());
         let prefix = |&row: &usize| if self.splits_at_random { starts[row].len() } else { prompted[row].unwrap_or(1) };
+        let vision = pass.vision()?.remembering();
         search.run(&starts, |rows, texts| {
-            let so_far = Text::new(texts)?.with_visibility(Visibility::Prefix(rows.iter().map(prefix).collect()))?;
-            let (vision, tags) = (pass.vision()?.rows(rows), pass.tags()?.map(|tags| tags.rows(rows)));
+            let so_far = self.as_read(Text::new(texts)?, rows.iter().map(prefix).collect())?;
+            let (vision, tags) = (vision.rows(rows), pass.tags()?.map(|tags| tags.rows(rows)));
             let fused = model.fuse(Streams { vision, text: model.encode_text(&so_far)?, tags })?;
             let last = so_far.tokens(fused.streams.text.values())?.select(Position::Last);
             let logits = self.head.forward(last.values().squeeze_dim(1), model.token_embeddings());
             Ok(log_softmax(logits, 1).into_data().iter().collect())
         })
+    }
+
+    fn as_read(&self, text: Text, prefixes: Vec<usize>) -> Result<Text> {
+        let text = text.map_ids(|_, at, id| self.config.start_id.filter(|_| at == 0).unwrap_or(id));
+        let text = text.with_visibility(Visibility::Prefix(prefixes))?;
+        if self.config.causal { text.with_visibility(Visibility::Causal) } else { Ok(text) }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The reasons for which an objective refuses a model.
 
-use vlm_core::{Error, Profile, Result};
+use vlm_core::{Error, Profile, Result, VisualKind};
 
 pub(crate) fn require_text_reads_vision(model: &Profile) -> Result<()> {
     require(
@@ -15,6 +15,14 @@ pub(crate) fn require_vision_reads_text(model: &Profile) -> Result<()> {
         model.fusion.vision_reads_text,
         "the picture never reads the text in this fusion, so nothing would be learned across modalities; \
          use `SingleStream` or `CoAttention`",
+    )
+}
+
+pub(crate) fn require_frames(model: &Profile) -> Result<()> {
+    let takes = model.vision.takes;
+    require(
+        takes == VisualKind::Frames,
+        &format!("it needs frames, and the vision encoder takes {takes}; use a `VideoEncoder`"),
     )
 }
 

@@ -10,15 +10,16 @@ pub use vlm_core::layers::{BlockConfig, Linear, LinearConfig, PoolingConfig, Tra
 pub use vlm_core::ops::Activation;
 pub use vlm_core::{
     Answers, AnyConnector, AnyFusion, AnyText, AnyVision, Batch, ClassScores, Connector, Content, DeviceChoice, Error,
-    Fused, Fusion, FusionProfile, Init, Layout, Loss, Mean, Model, Objective, ObjectiveConfig, Padding, Part,
-    PartConfig, Pass, Precision, Profile, Prompt, Result, Rng, Selection, Spec, Streams, Text, TextEncoder, Tokens,
-    Trace, Trainable, Visibility, VisionEncoder, VisionProfile, Visual, VisualKind, Widths, host, pack,
+    FrameLabels, Fused, Fusion, FusionProfile, Init, Layout, Loss, Mean, Model, Objective, ObjectiveConfig, Padding,
+    Part, PartConfig, Pass, Precision, Profile, Prompt, Rating, Referent, Reply, Result, RightChoice, Rng, Selection,
+    Spec, Streams, Text, TextEncoder, Tokens, Trace, Trainable, Visibility, VisionEncoder, VisionProfile, Visual,
+    VisualKind, Widths, host, pack,
 };
 pub use vlm_data::picture::{ImageProcessor, Pixels, Size};
 pub use vlm_data::text::{TextProcessor, TokenIds};
 pub use vlm_data::{Regions, Sample, VisualSample, batches, shapes, shuffled};
 pub use vlm_encoders::*;
 pub use vlm_fusion::*;
-pub use vlm_models::{FromPretrained, Preprocessing, Registry, Save};
+pub use vlm_models::{Design, FromPretrained, FromWeights, Preprocessing, Preset, Registry, Save, Sizes};
 pub use vlm_objectives::*;
 pub use vlm_train::{Group, LoraConfig, Progress, Report, TrainConfig, Trainer, evaluate};

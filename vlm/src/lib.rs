@@ -12,7 +12,7 @@
 //! ```
 //!
 //! An [`Index`] keeps such vectors on disk, up to date with your folders, and searches them.
-//! An [`Assistant`] answers questions about pictures and videos.
+//! An [`Assistant`] answers questions about pictures and videos, and a [`Predictor`] runs the task heads of a model such as BLIP.
 //! [`few_shot`] learns a classifier from a few pictures, and [`Detector`] finds objects.
 //! To build and train a model of your own, see [`compose`], and [`check`] for its tests. A [`recipe`] trains one on real data.
 
@@ -21,30 +21,32 @@ pub mod bench;
 pub mod check;
 mod classifier;
 pub mod compose;
-mod detector;
 mod embedder;
 mod embedding;
 mod engine;
 mod error;
 pub mod eval;
+pub mod extract;
 pub mod few_shot;
 pub mod index;
 mod moments;
 mod options;
+mod predictor;
 pub mod recipe;
 
 pub use assistant::{Assistant, DEFAULT_ASSISTANT};
 pub use classifier::{Classifier, DEFAULT_PROMPT, Prediction, Span};
-pub use detector::{Detection, Detections, Detector};
 pub use embedder::Embedder;
 pub use embedding::{Embedding, Hit};
 pub use error::{Error, Result};
+pub use extract::{Detection, Detections, Detector};
 pub use index::Index;
 pub use moments::{DEFAULT_INTERVAL, Moment, Moments};
 pub use options::LoadOptions;
+pub use predictor::Predictor;
 pub use vlm_core::{DeviceChoice, DeviceInfo, Hardware, Precision, devices};
 pub use vlm_data::picture::ImageSource;
-pub use vlm_models::{Download, Hub, Towers};
+pub use vlm_models::{Download, Hub, ModelKind, Towers};
 pub use {
     burn, image, vlm_adapters as adapters, vlm_core as core, vlm_data as data, vlm_encoders as encoders,
     vlm_fusion as fusion, vlm_models as models, vlm_objectives as objectives, vlm_train as train,

@@ -2,12 +2,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use burn::tensor::Device;
-use vlm_models::{FromPretrained, ModelFiles, Pretrained};
+use vlm_models::{FromPretrained, ModelFiles, ModelKind, Pretrained};
 
 use crate::engine::Engine;
-use crate::{Detector, DeviceChoice, Download, Embedder, Hub, Precision, Result, Towers};
+use crate::{DeviceChoice, Download, Embedder, Hub, Precision, Result, Towers};
 
-/// How an [`Embedder`] or a [`Detector`] is loaded. Start from [`Embedder::options`].
+/// How an [`Embedder`] or any other model is loaded. Start from [`Embedder::options`].
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct LoadOptions {
@@ -83,14 +83,13 @@ impl LoadOptions {
         Ok(Embedder::new(engine.run(|| model.pack(self.precision)), engine))
     }
 
-    /// Loads `model`, as [`Detector::load`] does. For a detector, [`Precision::Auto`] is f32.
+    /// What kind of model `model` is, by its config.
     ///
     /// # Errors
     ///
-    /// As [`Embedder::load`].
-    pub fn load_detector(&self, model: impl AsRef<Path>) -> Result<Detector> {
-        let engine = self.engine()?;
-        Ok(Detector::new(self.for_detector().load_packed(&self.files(model.as_ref())?, &engine)?, engine))
+    /// If that cannot be had or read.
+    pub fn kind_of(&self, model: impl AsRef<Path>) -> Result<ModelKind> {
+        Ok(self.files(model.as_ref())?.kind()?)
     }
 
     /// Half precision in a detector moves its scores enough to add or drop objects, so it must be asked for.

@@ -4,9 +4,11 @@ use std::path::PathBuf;
 
 use clap::Args;
 use serde_json::json;
+use vlm::Predictor;
 use vlm::adapters::Aggregation;
 use vlm::assistant::{Chat, Clip, Ending, Generation, VideoOptions};
 use vlm::data::picture::looks_like_a_picture;
+use vlm::eval::exam::Manner;
 
 use crate::common::{Common, frame_count, positive};
 
@@ -16,11 +18,14 @@ use crate::common::{Common, frame_count, positive};
 pub struct Ask {
     /// A picture, a video, or a folder of a video's frames
     file: PathBuf,
-    /// The question
+    /// The question; for a captioner, the start of the caption, which may be ""
     question: String,
     /// The most tokens in the answer
     #[arg(long, value_name = "N", default_value_t = Generation::default().max_tokens, value_parser = positive())]
     max_tokens: usize,
+    /// The width of the beam search of a model such as BLIP
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = positive())]
+    beams: usize,
     /// Above 0, tokens are drawn at random
     #[arg(long, value_name = "T", default_value_t = 0.0)]
     temperature: f32,
@@ -52,6 +57,12 @@ pub struct Ask {
 impl Ask {
     pub fn run(&self, out: &mut impl Write) -> anyhow::Result<()> {
         self.file.metadata().map_err(vlm::data::Error::reading(&self.file))?;
+        if let Some(model) = self.common.load_predictor()? {
+            return self.predict(model, out);
+        }
+        if self.beams > 1 {
+            return Err(vlm::Error::Argument("beam search is for models such as BLIP; leave out --beams".into()).into());
+        }
         let assistant = self.common.load_assistant()?;
         let generation = Generation {
             max_tokens: self.max_tokens,
@@ -69,6 +80,23 @@ impl Ask {
                 clip.frames().iter().map(|(index, time)| json!({"index": index, "time_s": time})).collect();
         }
         Ok(if self.common.json { writeln!(out, "{report}") } else { writeln!(out) }?)
+    }
+
+    fn predict(&self, model: Predictor, out: &mut impl Write) -> anyhow::Result<()> {
+        if self.temperature > 0.0 || self.aggregate.is_some() || self.before_connector || !self.choices.is_empty() {
+            let problem = "--temperature, --aggregate, --before-connector and --choices are for multimodal language models; leave them out";
+            return Err(vlm::Error::Argument(problem.into()).into());
+        }
+        let usual = Manner::default();
+        let manner = Manner {
+            beams: self.beams,
+            max_tokens: self.max_tokens,
+            frames: self.frames.unwrap_or(usual.frames),
+            ..usual
+        };
+        let answer = model.with_manner(manner)?.ask_file(&self.file, &self.question)?;
+        let report = json!({"answer": answer, "prompt_tokens": null, "visual_tokens": null, "first_token_s": null, "tokens_per_s": null});
+        Ok(if self.common.json { writeln!(out, "{report}") } else { writeln!(out, "{answer}") }?)
     }
 
     fn show(&self, chat: &mut Chat) -> vlm::Result<Option<Clip>> {

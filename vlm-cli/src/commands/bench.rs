@@ -45,6 +45,8 @@ enum Case {
     Text,
     /// A ViT, DINOv2, ResNet, DETR or BERT, named by --model
     Encoder,
+    /// A fused model's reply, such as ViLT's, BLIP's or LXMERT's, named by --model
+    Fused,
     /// A multimodal model's tokens, after a prompt
     Decode,
     /// A multimodal model's first token, after one untiled picture
@@ -66,6 +68,7 @@ impl Bench {
                 Case::Image => ("image", bench::Case::Image, &[1, 16][..]),
                 Case::Text => ("text", bench::Case::Text, &[1, 16][..]),
                 Case::Encoder => ("encoder", bench::Case::Encoder, &[1, 16][..]),
+                Case::Fused => ("fused", bench::Case::Fused, &[1, 16][..]),
                 Case::Decode => ("decode", bench::Case::Decode { context: self.context }, &[1][..]),
                 Case::FirstToken => ("first-token", bench::Case::FirstToken, &[1][..]),
                 Case::Search => ("search", bench::Case::Search { items: self.items }, &[1][..]),

@@ -6,6 +6,7 @@ mod devices;
 mod embed;
 mod eval;
 mod index;
+mod regions;
 mod search;
 mod train;
 
@@ -19,6 +20,7 @@ pub use devices::Devices;
 pub use embed::Embed;
 pub use eval::Eval;
 pub use index::Index;
+pub use regions::Regions;
 pub use search::Search;
 pub use train::Train;
 

@@ -16,6 +16,15 @@ pub enum Content {
     Texts,
 }
 
+/// Items that belong to the rows of a [`Batch`], any number to each.
+#[derive(Debug, Clone)]
+pub struct Further<T> {
+    /// All of them, as a batch of their own.
+    pub items: T,
+    /// The row that each belongs to.
+    pub rows: Vec<usize>,
+}
+
 /// Pairs of a picture, or clip, and its text.
 #[derive(Debug, Clone)]
 pub struct Batch {
@@ -25,6 +34,8 @@ pub struct Batch {
     picture_ids: Vec<u64>,
     fields: Vec<Fields>,
     content: Content,
+    views: Option<Box<Further<Batch>>>,
+    choices: Option<Further<Text>>,
 }
 
 impl Batch {
@@ -40,7 +51,8 @@ impl Batch {
         let first = NEXT_ID.fetch_add(size as u64, Ordering::Relaxed);
         let (picture_ids, fields) = ((first..first + size as u64).collect(), vec![Fields::default(); size]);
         let rows = visual.batch_size();
-        Self { visual, text, tags: None, picture_ids, fields, content: Content::Pairs }.checked("pictures", rows)
+        let (tags, content, views, choices) = Default::default();
+        Self { visual, text, tags, picture_ids, fields, content, views, choices }.checked("pictures", rows)
     }
 
     /// Replaces the pictures.
@@ -91,6 +103,41 @@ impl Batch {
     pub fn with_fields(self, fields: Vec<Fields>) -> Result<Self> {
         let rows = fields.len();
         Self { fields, ..self }.checked("sets of fields", rows)
+    }
+
+    /// Adds the rows' pictures beyond the first, each with its row's text.
+    ///
+    /// # Errors
+    ///
+    /// If they do not each name a row of this batch.
+    pub fn with_views(self, views: Further<Self>) -> Result<Self> {
+        self.check_owners(&views.rows, views.items.size()).map(|()| Self { views: Some(views.into()), ..self })
+    }
+
+    /// Adds the texts that the rows choose among, each joined to its question.
+    ///
+    /// # Errors
+    ///
+    /// If they do not each name a row of this batch.
+    pub fn with_choices(self, choices: Further<Text>) -> Result<Self> {
+        self.check_owners(&choices.rows, choices.items.dims()[0]).map(|()| Self { choices: Some(choices), ..self })
+    }
+
+    fn check_owners(&self, rows: &[usize], items: usize) -> Result<()> {
+        if rows.len() == items && rows.iter().all(|&row| row < self.size()) {
+            return Ok(());
+        }
+        Err(Error::Shape(format!("{rows:?} are not rows for {items} items, in a batch of {}", self.size())))
+    }
+
+    /// The rows' pictures beyond the first.
+    pub fn views(&self) -> Option<&Further<Self>> {
+        self.views.as_deref()
+    }
+
+    /// The texts that the rows choose among.
+    pub fn choices(&self) -> Option<&Further<Text>> {
+        self.choices.as_ref()
     }
 
     /// Says that one half of each sample is a blank. Objectives that need both then pass it over.

@@ -33,6 +33,13 @@ impl Boxes {
         })
     }
 
+    /// The area that two boxes share, over the area that they cover together; 0 if they cover none.
+    pub fn overlap(a: [f32; 4], b: [f32; 4]) -> f32 {
+        let area = |[left, top, right, bottom]: [f32; 4]| (right - left).max(0.0) * (bottom - top).max(0.0);
+        let shared = area([a[0].max(b[0]), a[1].max(b[1]), a[2].min(b[2]), a[3].min(b[3])]);
+        shared / (area(a) + area(b) - shared).max(f32::MIN_POSITIVE)
+    }
+
     /// Which of the `[batch, boxes]` are real.
     pub fn real(&self) -> &Selection {
         &self.real

@@ -5,6 +5,7 @@ use burn::tensor::Tensor;
 use super::{BlockConfig, Linear, LinearConfig, Norm, NormKind, Residual};
 use crate::cache::LayerCache;
 use crate::ops::{Heads, Rotation};
+use crate::projections::Projections;
 use crate::{Error, Init, Mask, Result, Trace, ops};
 
 /// The part of a query or a key that one RMS norm covers.
@@ -91,7 +92,25 @@ impl Attention {
         cache: Option<&mut LayerCache>,
         residual: Option<Tensor<3>>,
     ) -> Tensor<3> {
-        let (query, key, value) = (self.query.forward(queries), self.key.forward(keys), self.value.forward(values));
+        let projected = [self.query.forward(queries), self.key.forward(keys), self.value.forward(values)];
+        self.read(projected, mask, rotation, cache, residual)
+    }
+
+    /// Cross-attention to a sequence whose keys and values are kept.
+    pub(super) fn recall(&self, queries: Tensor<3>, kept: &Projections, mask: &Mask, residual: Tensor<3>) -> Tensor<3> {
+        let project = |x: Tensor<3>| [self.key.forward(x.clone()), self.value.forward(x)];
+        let [key, value] = kept.get(std::ptr::from_ref(self).addr(), project);
+        self.read([self.query.forward(queries), key, value], mask, None, None, Some(residual))
+    }
+
+    fn read(
+        &self,
+        [query, key, value]: [Tensor<3>; 3],
+        mask: &Mask,
+        rotation: Option<&Rotation>,
+        cache: Option<&mut LayerCache>,
+        residual: Option<Tensor<3>>,
+    ) -> Tensor<3> {
         let [query, key] = [(query, &self.query_norm), (key, &self.key_norm)].map(|(x, norm)| {
             let x = norm.iter().fold(x, |x, norm| norm.forward_in_parts(x));
             rotation.iter().fold(x, |x, rotation| rotation.apply(x))

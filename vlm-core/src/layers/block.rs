@@ -195,7 +195,11 @@ impl Block {
         if let (Some(cross_attention), Some(memory)) = (&self.cross_attention, context.memory) {
             let (keys, mask) = (placed(memory.values(), context.memory_positions), Mask::showing(memory.readable()));
             x = cross_attention.forward(x, |attention, x, skip| {
-                attention.forward([placed(x, context.positions), keys, memory.values()], &mask, Some(skip))
+                let queries = placed(x, context.positions);
+                match (&memory.projections, context.memory_positions) {
+                    (Some(kept), None) => attention.recall(queries, kept, &mask, skip),
+                    _ => attention.forward([queries, keys, memory.values()], &mask, Some(skip)),
+                }
             });
         }
         let x = self.feed_forward.transform(x);

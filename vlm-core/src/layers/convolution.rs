@@ -4,7 +4,6 @@ use burn::tensor::{Tensor, module};
 use crate::ops::{self, Activation, Epilogue, Window};
 use crate::{Init, Statistic, Weight};
 
-const EPSILON: f64 = 1e-5;
 /// The share of each batch in the stored statistics.
 const MOMENTUM: f32 = 0.1;
 
@@ -36,6 +35,9 @@ struct BatchNorm {
 impl Convolution {
     /// How the path of its kernel ends, for mappers that treat kernels apart from other matrices.
     pub const KERNEL: &str = "convolution_kernel";
+
+    /// What its norm adds to the variance.
+    pub const EPSILON: f64 = 1e-5;
 
     /// From `inputs` channels to `outputs`, with He's weights.
     pub fn new(inputs: usize, outputs: usize, window: Window, activation: Option<Activation>, init: &mut Init) -> Self {
@@ -112,14 +114,14 @@ impl BatchNorm {
 
     /// With stored statistics, the norm is a gain and a bias.
     fn before(&self, ending: Epilogue) -> Epilogue {
-        let gain = self.weight.val() / (self.running_var.val() + EPSILON).sqrt();
+        let gain = self.weight.val() / (self.running_var.val() + Convolution::EPSILON).sqrt();
         Epilogue { bias: Some(self.bias.val() - self.running_mean.val() * gain.clone()), gain: Some(gain), ..ending }
     }
 
     /// Normalises `[cells, channels]` by their own statistics.
     fn measure(&self, x: Tensor<2>) -> Tensor<2> {
         let cells = x.dims()[0] as f32;
-        let batch = module::batch_norm_train(x, self.weight.val(), self.bias.val(), EPSILON);
+        let batch = module::batch_norm_train(x, self.weight.val(), self.bias.val(), Convolution::EPSILON);
         let unbiased = batch.variance * (cells / (cells - 1.0).max(1.0));
         for (stored, measured) in [(&self.running_mean, batch.mean), (&self.running_var, unbiased)] {
             stored.propose(stored.val() * (1.0 - MOMENTUM) + measured * MOMENTUM);

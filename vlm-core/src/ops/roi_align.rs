@@ -43,6 +43,26 @@ impl RoiAlign {
             .reshape([batch, count, down, across, channels])
     }
 
+    /// As [`pool`](Self::pool), for one box on one grid in main memory. It reads only the cells under the box, as a detector's many boxes on large grids need.
+    pub fn pool_one(&self, grid: &[f32], [rows, cols, channels]: [usize; 3], corners: [f32; 4]) -> Vec<f32> {
+        let ([left, top, right, bottom], [down, across]) = (corners, self.bins);
+        let touched = |bins: Vec<Vec<f32>>| -> Vec<Vec<(usize, f32)>> {
+            bins.into_iter().map(|bin| (0..).zip(bin).filter(|&(_, weight)| weight != 0.0).collect()).collect()
+        };
+        let [by_row, by_col] =
+            [self.weights(top, bottom, down, rows), self.weights(left, right, across, cols)].map(touched);
+        let mut pooled = vec![0.0; down * across * channels];
+        for (bin, sums) in pooled.chunks_mut(channels).enumerate() {
+            for &(row, vertical) in &by_row[bin / across] {
+                for &(col, horizontal) in &by_col[bin % across] {
+                    let cell = &grid[(row * cols + col) * channels..][..channels];
+                    sums.iter_mut().zip(cell).for_each(|(sum, value)| *sum += vertical * horizontal * value);
+                }
+            }
+        }
+        pooled
+    }
+
     /// Along one axis, each bin's weight for each of its `cells`.
     fn weights(&self, start: f32, end: f32, bins: usize, cells: usize) -> Vec<Vec<f32>> {
         let (start, extent) = if self.aligned { (start - 0.5, end - start) } else { (start, (end - start).max(1.0)) };

@@ -117,10 +117,32 @@ pub trait Fusion: Send + Sync {
         Err(no_embeddings())
     }
 
+    /// What its layers make of pictures that have no text.
+    ///
+    /// # Errors
+    ///
+    /// If they cannot take one modality alone.
+    fn vision_alone(&self, _vision: &Tokens) -> Result<Tokens> {
+        Err(needs_both())
+    }
+
+    /// What its layers make of texts that have no picture.
+    ///
+    /// # Errors
+    ///
+    /// If they cannot take one modality alone.
+    fn text_alone(&self, _text: &Tokens) -> Result<Tokens> {
+        Err(needs_both())
+    }
+
     /// How to build it again. Without this, a model that holds it cannot be saved.
     fn spec(&self) -> Option<Spec> {
         None
     }
+}
+
+fn needs_both() -> Error {
+    Error::Refused("it cannot take one modality alone; use `CrossAttention` or `Experts`".into())
 }
 
 pub(super) fn no_embeddings() -> Error {
@@ -145,6 +167,14 @@ impl Fusion for AnyFusion {
 
     fn embed_text(&self, text: &Tokens) -> Result<Tensor<2>> {
         self.part().embed_text(text)
+    }
+
+    fn vision_alone(&self, vision: &Tokens) -> Result<Tokens> {
+        self.part().vision_alone(vision)
+    }
+
+    fn text_alone(&self, text: &Tokens) -> Result<Tokens> {
+        self.part().text_alone(text)
     }
 
     fn spec(&self) -> Option<Spec> {

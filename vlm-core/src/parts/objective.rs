@@ -21,6 +21,11 @@ pub trait Objective: Send + Sync {
         None
     }
 
+    /// If it learns from a [`teacher`](Pass::teacher): the share of itself that the teacher keeps at each step.
+    fn teacher_momentum(&self) -> Option<f32> {
+        None
+    }
+
     /// Called after each step of the optimiser.
     fn after_step(&mut self) {}
 }

@@ -18,19 +18,31 @@ pub struct Pass<'a> {
     embeddings: OnceCell<[Tensor<2>; 2]>,
     fused: OnceCell<Fused>,
     frozen: [Option<FrozenPart>; 2],
+    teacher: Option<Box<Self>>,
 }
 
 impl<'a> Pass<'a> {
     /// Computes nothing yet.
     pub fn new(model: &'a dyn Model, batch: &'a Batch) -> Self {
-        let (vision, text, tags, embeddings, fused, frozen) = Default::default();
-        Self { model, batch, vision, text, tags, embeddings, fused, frozen }
+        let (vision, text, tags, embeddings, fused, frozen, teacher) = Default::default();
+        Self { model, batch, vision, text, tags, embeddings, fused, frozen, teacher }
     }
 
     /// Takes the clean encodings of a frozen vision encoder, and of a frozen text encoder, from where they are kept.
     #[must_use]
     pub fn with_frozen(self, vision: Option<FrozenPart>, text: Option<FrozenPart>) -> Self {
         Self { frozen: [vision, text], ..self }
+    }
+
+    /// Sets the [`teacher`](Self::teacher).
+    #[must_use]
+    pub fn with_teacher(self, teacher: Option<Self>) -> Self {
+        Self { teacher: teacher.map(Box::new), ..self }
+    }
+
+    /// The same batch in a moving average of the model, if an objective asked for one. Outside training, it is this pass.
+    pub fn teacher(&self) -> &Self {
+        self.teacher.as_deref().unwrap_or(self)
     }
 
     /// The model.
@@ -102,6 +114,12 @@ impl<'a> Pass<'a> {
         self.model.fuse(Streams { vision: self.vision()?, text: self.model.encode_text(text)?, tags: self.tags()? })
     }
 
+    /// Each row of `text` fused with the picture whose number stands at its place in `rows`.
+    pub fn fuse_rows(&self, rows: &[usize], text: Tokens) -> Result<Fused> {
+        let (vision, tags) = (self.vision()?.rows(rows), self.tags()?.map(|tags| tags.rows(rows)));
+        self.model.fuse(Streams { vision, text, tags })
+    }
+
     /// The given `(picture, text)` pairs of rows, fused. Tags stay with their picture.
     pub fn fuse_pairs(&self, pairs: &[(usize, usize)]) -> Result<Fused> {
         let size = self.batch.size();
@@ -109,8 +127,7 @@ impl<'a> Pass<'a> {
             return Err(Error::Shape(format!("{pairs:?} are not one or more pairs of the batch's {size} rows")));
         }
         let (pictures, texts): (Vec<_>, Vec<_>) = pairs.iter().copied().unzip();
-        let tags = self.tags()?.map(|tags| tags.rows(&pictures));
-        self.model.fuse(Streams { vision: self.vision()?.rows(&pictures), text: self.text()?.rows(&texts), tags })
+        self.fuse_rows(&pictures, self.text()?.rows(&texts))
     }
 }
 

@@ -38,13 +38,21 @@ impl Spec {
         Some(Self { inner: Some(inner?.into()), ..Self::of(config)? })
     }
 
-    /// The config again.
+    /// As a recipe writes it: one table of its `kind`, its settings, and any `inner` part.
+    pub fn table(&self) -> serde_json::Value {
+        let mut table = self.settings.as_object().cloned().unwrap_or_default();
+        table.insert("kind".into(), self.kind.clone().into());
+        table.extend(self.inner.iter().map(|inner| ("inner".into(), inner.table())));
+        table.into()
+    }
+
+    /// The config again. A setting that was added after it was saved has its default.
     ///
     /// # Errors
     ///
     /// If the settings are not a `C`.
     pub fn config<C: PartConfig>(&self) -> Result<C> {
-        C::deserialize(&self.settings)
+        crate::settings::read(&self.settings, C::template())
             .map_err(|cause| Error::Config { field: "settings", problem: format!("are invalid: {cause}") })
     }
 }

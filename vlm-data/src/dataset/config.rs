@@ -21,7 +21,7 @@ pub enum Format {
     /// CSV or TSV of path and caption.
     #[serde(alias = "csv", alias = "tsv")]
     Table,
-    /// JSON Lines of path and caption, or of path, question and answer; or one array of such objects.
+    /// JSON Lines of a path with its caption, or with any task's label; or one array of such objects.
     #[serde(alias = "jsonl")]
     JsonLines,
     /// SBU's captions and addresses.
@@ -39,6 +39,8 @@ pub enum Format {
     Vqa,
     /// GQA's questions.
     Gqa,
+    /// NLVR2's sentences about two pictures.
+    Nlvr2,
     /// LLaVA's conversations.
     Llava,
     /// The captions of MSR-VTT, VATEX, ActivityNet or YouCook2.
@@ -61,7 +63,7 @@ pub struct SourceConfig {
     /// The folder of its pictures or videos, if that is not the annotation file's.
     #[serde(alias = "images", alias = "videos")]
     pub pictures: Option<PathBuf>,
-    /// A bottom-up-attention TSV file, or a folder of them, whose region features stand for the pictures.
+    /// A file of `vlm regions` or of bottom-up attention, or a folder of them, whose region features stand for the pictures.
     pub features: Option<PathBuf>,
     /// COCO's instances, which give the pictures their boxes and tags.
     pub boxes: Option<PathBuf>,

@@ -1,5 +1,6 @@
 //! Data sets for training: the field's annotation formats, shards, and a seeded mix of them that can be resumed.
 
+mod answer_list;
 mod config;
 mod cursor;
 mod example;
@@ -10,10 +11,12 @@ mod sample_maker;
 use std::fmt;
 use std::sync::Arc;
 
+pub use answer_list::AnswerList;
 pub use config::{Format, SourceConfig};
-pub use example::{Example, Seen, Words};
+pub use example::{Example, Label, Seen, Step, Words};
 pub use loader::{Drawn, Loader, LoaderPosition};
-pub use sample_maker::{AnswerList, SampleMaker};
+pub use readers::{BOTTOM_UP, StoredRegions, write_regions};
+pub use sample_maker::{FrameMoments, SampleMaker};
 use vlm_core::Content;
 
 use crate::Result;

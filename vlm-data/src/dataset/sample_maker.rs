@@ -1,63 +1,15 @@
-use std::cmp::Reverse;
-use std::collections::HashMap;
-
-use serde::{Deserialize, Serialize};
-use vlm_core::{Answers, Prompt, Rng, VisualKind};
+use vlm_core::{Answers, Fields, FrameLabels, Prompt, Rating, Referent, Reply, RightChoice, Rng, VisualKind};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Example, Seen, Source, Words};
+use super::readers::RegionsOf;
+use super::{AnswerList, Example, Label, Seen, Step, Words};
 use crate::picture::{ImageProcessor, ImageSource};
-use crate::text::TextProcessor;
+use crate::text::{TextProcessor, TokenIds};
 use crate::{Regions, Result, Sample, VisualSample};
 
-/// The answers that a classifier chooses among, in the order of its outputs.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(from = "Vec<String>", into = "Vec<String>")]
-pub struct AnswerList(HashMap<String, usize>);
-
-impl AnswerList {
-    /// The `most` commonest best answers to the questions in `sources`.
-    pub fn commonest(sources: &[Source], most: usize) -> Self {
-        let mut counts = HashMap::<String, usize>::new();
-        best_answers(sources).for_each(|answer| *counts.entry(answer).or_default() += 1);
-        let mut ranked: Vec<_> = counts.into_iter().map(|(answer, count)| (Reverse(count), answer)).collect();
-        ranked.sort();
-        ranked.into_iter().take(most).map(|(_, answer)| answer).collect::<Vec<_>>().into()
-    }
-
-    /// The share of the questions in `sources` whose best answer it has; `None` if there is no question.
-    pub fn coverage(&self, sources: &[Source]) -> Option<f64> {
-        let (known, all) = best_answers(sources)
-            .fold((0, 0), |(known, all), it| (known + u64::from(self.0.contains_key(&it)), all + 1));
-        (all > 0).then(|| known as f64 / f64::from(all))
-    }
-
-    /// How many it has.
-    pub fn count(&self) -> usize {
-        self.0.len()
-    }
-}
-
-fn best_answers(sources: &[Source]) -> impl Iterator<Item = String> {
-    sources.iter().flat_map(Source::examples).flatten().filter_map(|example| match example.words? {
-        Words::Question(_, answers) => answers.into_iter().next().map(|(answer, _)| answer),
-        _ => None,
-    })
-}
-
-impl From<Vec<String>> for AnswerList {
-    fn from(answers: Vec<String>) -> Self {
-        Self(answers.into_iter().zip(0..).collect())
-    }
-}
-
-impl From<AnswerList> for Vec<String> {
-    fn from(list: AnswerList) -> Self {
-        let mut answers: Vec<_> = list.0.into_iter().collect();
-        answers.sort_by_key(|&(_, number)| number);
-        answers.into_iter().map(|(answer, _)| answer).collect()
-    }
-}
+/// A field of a clip's sample: when each frame is shown, in seconds after the video's first.
+#[derive(Debug, Clone, PartialEq)]
+pub struct FrameMoments(pub Vec<f64>);
 
 /// Turns [`Example`]s into the [`Sample`]s that one composed model takes.
 #[derive(Debug, Clone, Copy)]
@@ -70,8 +22,10 @@ pub struct SampleMaker<'a> {
     pub texts: &'a TextProcessor,
     /// Whether the fusion reads tags.
     pub tags: bool,
-    /// With it, a question's answers are labels. Without it, the best one ends the text, whose [`Prompt`] the question is.
+    /// With it, a question's answers are labels, as are the classes of a video's steps.
     pub answers: Option<&'a AnswerList>,
+    /// Whether a question's best answer is a [`Reply`]. With neither, it ends the text, whose [`Prompt`] the question is.
+    pub replies: bool,
     /// The frames of a clip.
     pub frames: usize,
 }
@@ -82,41 +36,84 @@ impl SampleMaker<'_> {
     /// # Errors
     ///
     /// If the example cannot be read, or is not of a kind that the model takes.
-    pub fn make(&self, example: Example, augment: Option<&mut Rng>) -> Result<Sample> {
-        let mut fields = example.fields.clone();
+    pub fn make(&self, example: Example, mut augment: Option<&mut Rng>) -> Result<Sample> {
+        if let Some(Words::Caption(text)) = &example.words
+            && text.trim().is_empty()
+        {
+            return Err(example.fault("has a blank text; write one"));
+        }
+        let (mut fields, named) = (example.fields.clone(), |error| example.fault(error));
+        let text = self.text(&example, &mut fields).map_err(named)?;
+        let joined = |second: Option<&str>| match (second, &example.subtitles) {
+            (Some(second), Some(subtitles)) => self.texts.prepare_pair(&format!("{text} {second}"), subtitles),
+            (Some(second), None) => self.texts.prepare_pair(&text, second),
+            (None, Some(subtitles)) => self.texts.prepare_pair(&text, subtitles),
+            (None, None) => self.texts.prepare(&text),
+        };
+        let choices = example.choices.iter().map(|it| joined(Some(it))).collect::<Result<_>>().map_err(named)?;
+        let ids = joined(None).map_err(named)?;
+        let mut sample = self.showing(&example, &ids, fields, augment.as_deref_mut())?;
+        let view = |view: &Example| self.showing(view, &ids, view.fields.clone(), augment.as_deref_mut());
+        (sample.views, sample.choices) = (example.views.iter().map(view).collect::<Result<_>>()?, choices);
+        if let Some(Words::Labelled(_, label)) = &example.words {
+            self.label(label, &mut sample.fields);
+        }
+        Ok(sample)
+    }
+
+    fn text(&self, example: &Example, fields: &mut Fields) -> Result<String> {
         if self.answers.is_some() && fields.get::<Answers>().is_none() {
             fields.insert(Answers(Vec::new()));
         }
-        let text = match (&example.words, self.answers) {
-            (None, _) => String::new(),
-            (Some(Words::Caption(caption)), _) => caption.clone(),
-            (Some(Words::Question(question, answers)), Some(list)) => {
-                let known = answers.iter().filter_map(|(answer, score)| Some((*list.0.get(answer)?, *score)));
-                // A question whose answers are all unknown still counts, and nothing scores for it.
-                fields.insert(Answers(std::iter::once((0, 0.0)).chain(known).collect()));
-                question.clone()
-            }
-            (Some(Words::Question(question, answers)), None) => {
-                let asked = self.texts.prepare(question).map_err(|error| example.fault(error))?;
-                fields.insert(Prompt(asked.words.end.max(1)));
-                answers.iter().take(1).fold(question.clone(), |question, (answer, _)| format!("{question} {answer}"))
-            }
-            (Some(Words::Dialogue(turns)), _) => turns.as_flattened().join(" "),
+        let (question, answers) = match &example.words {
+            None => return Ok(String::new()),
+            Some(Words::Caption(text) | Words::Labelled(text, _)) => return Ok(text.clone()),
+            Some(Words::Dialogue(turns)) => return Ok(turns.as_flattened().join(" ")),
+            Some(Words::Question(question, answers)) => (question.clone(), answers),
         };
-        if example.words.is_some() && text.trim().is_empty() {
-            return Err(example.fault("has a blank text; write one"));
+        if let Some(list) = self.answers {
+            let known = answers.iter().filter_map(|(answer, score)| Some((list.number(answer)?, *score)));
+            // A question whose answers are all unknown still counts, and nothing scores for it.
+            fields.insert(Answers(std::iter::once((0, 0.0)).chain(known).collect()));
         }
-        let named = |error| example.fault(error);
-        let text = match &example.subtitles {
-            Some(subtitles) => self.texts.prepare_pair(&text, subtitles),
-            None => self.texts.prepare(&text),
-        };
-        let tags = self.tags.then(|| self.texts.prepare(example.tags.as_deref().unwrap_or_default())).transpose();
-        let (text, tags, visual) = (text.map_err(named)?, tags.map_err(named)?, self.visual(&example, augment)?);
-        Ok(Sample { visual, text, tags, picture_id: Some(xxh3_64(example.name.as_bytes())), fields })
+        if let (true, Some((best, _))) = (self.replies, answers.first()) {
+            let TokenIds { ids, words, .. } = self.texts.prepare(best)?;
+            fields.insert(Reply(ids[words.start..ids.len().min(words.end + 1)].into()));
+        }
+        if self.answers.is_some() || self.replies {
+            return Ok(question);
+        }
+        fields.insert(Prompt(self.texts.prepare(&question)?.words.end.max(1)));
+        Ok(answers.iter().take(1).fold(question, |question, (answer, _)| format!("{question} {answer}")))
     }
 
-    fn visual(&self, example: &Example, augment: Option<&mut Rng>) -> Result<VisualSample> {
+    fn label(&self, label: &Label, fields: &mut Fields) {
+        match label {
+            Label::Choice { right, .. } => fields.insert(RightChoice(*right)),
+            Label::Region(corners) => fields.insert(Referent(*corners)),
+            Label::Number(number) => fields.insert(Rating(*number)),
+            Label::Steps(steps) => {
+                let class = |&moment: &f64| self.answers?.number(Step::label_at(steps, moment));
+                let labels = fields.get().map(|FrameMoments(moments)| FrameLabels(moments.iter().map(class).collect()));
+                labels.into_iter().for_each(|labels| fields.insert(labels));
+            }
+        }
+    }
+
+    fn showing(
+        &self,
+        example: &Example,
+        text: &TokenIds,
+        mut fields: Fields,
+        augment: Option<&mut Rng>,
+    ) -> Result<Sample> {
+        let tags = self.tags.then(|| self.texts.prepare(example.tags.as_deref().unwrap_or_default())).transpose();
+        let tags = tags.map_err(|error| example.fault(error))?;
+        let sample = Sample::new(self.visual(example, &mut fields, augment)?, text.clone());
+        Ok(Sample { tags, fields, ..sample.with_picture_id(xxh3_64(example.name.as_bytes())) })
+    }
+
+    fn visual(&self, example: &Example, fields: &mut Fields, augment: Option<&mut Rng>) -> Result<VisualSample> {
         let images = match (&example.seen, self.takes, self.images) {
             (None, ..) => return Ok(Regions { width: 1, features: Vec::new(), boxes: Vec::new() }.into()),
             (Some(Seen::Regions(regions)), VisualKind::Regions, _) => return Ok(regions.clone().into()),
@@ -125,6 +122,11 @@ impl SampleMaker<'_> {
                     example.fault("has no region features, which the model reads; give the source its `features`")
                 );
             }
+            (Some(Seen::Regions(regions)), VisualKind::Boxed, Some(images)) => {
+                let lacks = || example.fault("has no picture under its regions; give the source its `pictures`");
+                let RegionsOf(path) = fields.get().ok_or_else(lacks)?;
+                return Ok(VisualSample::Boxed(images.prepare(&path.clone().into())?, regions.boxes.clone()));
+            }
             (.., Some(images)) => images,
         };
         let seed = augment.filter(|_| self.takes != VisualKind::Boxed).map(|rng| rng.fork());
@@ -132,9 +134,13 @@ impl SampleMaker<'_> {
             Some(mut rng) => images.prepare_augmented(picture, &mut rng),
             None => images.prepare(picture),
         };
-        let mut pictures = example.pictures(if self.takes == VisualKind::Frames { self.frames } else { 1 }, prepare)?;
+        let frames = if self.takes == VisualKind::Frames { self.frames } else { 1 };
+        let (moments, mut pictures): (_, Vec<_>) = example.timed_pictures(frames, prepare)?.into_iter().unzip();
         match (self.takes, &example.seen) {
-            (VisualKind::Frames, _) => Ok(VisualSample::Frames(pictures)),
+            (VisualKind::Frames, _) => {
+                fields.insert(FrameMoments(moments));
+                Ok(VisualSample::Frames(pictures))
+            }
             (VisualKind::Boxed, Some(Seen::Boxed(_, boxes))) => {
                 Ok(VisualSample::Boxed(pictures.remove(0), boxes.clone()))
             }

@@ -41,7 +41,12 @@ impl ImageProcessorConfig {
                 return invalid("crop", "must bound the longer side".into());
             }
             Resize::ShortestSide(side) => (Size { width: side, height: side }, [side; 2]),
-            Resize::Within { shortest, longest } => (Size { width: 1, height: 1 }, [shortest, longest]),
+            Resize::Stepped { shortest, step, .. } if !(1..=shortest).contains(&step) => {
+                return invalid("resize", "must have a step from 1 to the shorter side".into());
+            }
+            Resize::Within { shortest, longest }
+            | Resize::Fitted { shortest, longest }
+            | Resize::Stepped { shortest, longest, .. } => (Size { width: 1, height: 1 }, [shortest, longest]),
         };
         if !sides.iter().all(|side| (1..=MAX_SCALED_SIDE).contains(side)) {
             return invalid("resize", format!("must be from 1 to {MAX_SCALED_SIDE} pixels"));
@@ -85,6 +90,17 @@ impl ImageProcessor {
     /// The size of every prepared picture; `None` if each keeps its own proportions.
     pub fn size(&self) -> Option<Size> {
         self.config.crop.or(if let Resize::Exact(size) = self.config.resize { Some(size) } else { None })
+    }
+
+    /// Itself if its pictures all have one size. Otherwise, one that scales them to the square of its shorter side, so that they can share a batch.
+    #[must_use]
+    pub fn uniform(self) -> Self {
+        let (Resize::Within { shortest, .. } | Resize::Fitted { shortest, .. } | Resize::Stepped { shortest, .. }) =
+            self.config.resize
+        else {
+            return self;
+        };
+        self.with_size(Size { width: shortest, height: shortest }).expect("that side has been checked")
     }
 
     /// The same filter and normalisation, with the whole picture scaled to `size`. Nothing is cropped,

@@ -35,12 +35,37 @@ pub enum Resize {
         /// The most for the longer side.
         longest: u32,
     },
+    /// As [`Within`](Self::Within), with each side rounded down, as torchvision's detectors do.
+    Fitted {
+        /// The shorter side's length.
+        shortest: u32,
+        /// The most for the longer side.
+        longest: u32,
+    },
+    /// As [`Within`](Self::Within), with each side then shrunk to a multiple of `step`, as ViLT does.
+    Stepped {
+        /// The shorter side's length.
+        shortest: u32,
+        /// The most for the longer side.
+        longest: u32,
+        /// A patch's side.
+        step: u32,
+    },
 }
 
 impl Resize {
     pub(super) fn apply(self, Size { width, height }: Size) -> Size {
+        let fitted = |shortest: u32, longest: u32, finish: &dyn Fn(f64) -> u32| {
+            let scale = (f64::from(shortest) / f64::from(width.min(height)))
+                .min(f64::from(longest) / f64::from(width.max(height)));
+            Size { width: finish(f64::from(width) * scale), height: finish(f64::from(height) * scale) }
+        };
         match self {
             Self::Exact(size) => size,
+            Self::Fitted { shortest, longest } => fitted(shortest, longest, &|side| (side as u32).max(1)),
+            Self::Stepped { shortest, longest, step } => {
+                fitted(shortest, longest, &|side| (side.round() as u32 / step).max(1) * step)
+            }
             Self::ShortestSide(side) => {
                 let scale = |length| (u64::from(side) * u64::from(length) / u64::from(width.min(height))) as u32;
                 Size { width: scale(width), height: scale(height) }
@@ -60,11 +85,13 @@ impl Resize {
     }
 }
 
-/// A resampling filter, as Pillow and torchvision define it. All but the first are antialiased.
+/// A resampling filter, as Pillow and torchvision define it. All but the first two are antialiased.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Filter {
     /// The nearest pixel.
     Nearest,
+    /// A line between the two nearest pixels, as PyTorch's `interpolate` has.
+    Linear,
     /// The mean of the covered pixels.
     Box,
     /// A triangle.
@@ -81,6 +108,7 @@ impl Filter {
     fn algorithm(self) -> ResizeAlg {
         ResizeAlg::Convolution(match self {
             Self::Nearest => return ResizeAlg::Nearest,
+            Self::Linear => return ResizeAlg::Interpolation(FilterType::Bilinear),
             Self::Box => FilterType::Box,
             Self::Bilinear => FilterType::Bilinear,
             Self::Hamming => FilterType::Hamming,

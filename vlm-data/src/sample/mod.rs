@@ -5,7 +5,7 @@ mod visual;
 use std::any::Any;
 
 use burn::tensor::Device;
-use vlm_core::{Batch, Error, Fields, Result, Rng};
+use vlm_core::{Batch, Error, Fields, Further, Result, Rng};
 
 pub use visual::{Regions, VisualSample};
 
@@ -23,6 +23,10 @@ pub struct Sample {
     pub tags: Option<TokenIds>,
     /// Equal for samples of one picture. Without it, pictures are the same if their values are.
     pub picture_id: Option<u64>,
+    /// Further pictures, each with the same text.
+    pub views: Vec<Sample>,
+    /// The texts that are chosen among, each joined to the question.
+    pub choices: Vec<TokenIds>,
     /// Labels, and anything else that an objective reads.
     pub fields: Fields,
 }
@@ -30,7 +34,8 @@ pub struct Sample {
 impl Sample {
     /// A plain pair.
     pub fn new(visual: impl Into<VisualSample>, text: TokenIds) -> Self {
-        Self { visual: visual.into(), text, tags: None, picture_id: None, fields: Fields::default() }
+        let (tags, picture_id, views, choices, fields) = Default::default();
+        Self { visual: visual.into(), text, tags, picture_id, views, choices, fields }
     }
 
     /// Adds the picture's tags.
@@ -61,15 +66,28 @@ impl Sample {
         let samples: Vec<_> = samples.into_iter().collect();
         let visual = VisualSample::stack(samples.iter().map(|sample| &sample.visual), device)?;
         let ids = samples.iter().map(|sample| sample.picture_id.unwrap_or_else(|| sample.visual.fingerprint()));
-        let batch = Batch::new(visual, TokenIds::stack(samples.iter().map(|sample| &sample.text))?)?
+        let mut batch = Batch::new(visual, TokenIds::stack(samples.iter().map(|sample| &sample.text))?)?
             .with_picture_ids(ids.collect())?
             .with_fields(samples.iter().map(|sample| sample.fields.clone()).collect())?;
+        let (rows, views) = further(&samples, |sample| &sample.views);
+        if !views.is_empty() {
+            batch = batch.with_views(Further { items: Self::stack(views, device)?, rows })?;
+        }
+        let (rows, choices) = further(&samples, |sample| &sample.choices);
+        if !choices.is_empty() {
+            batch = batch.with_choices(Further { items: TokenIds::stack(choices)?, rows })?;
+        }
         match samples.iter().filter_map(|sample| sample.tags.as_ref()).collect::<Vec<_>>() {
             tags if tags.is_empty() => Ok(batch),
             tags if tags.len() == samples.len() => batch.with_tags(TokenIds::stack(tags)?),
             _ => Err(Error::Input("only some samples have tags; give the others the tags of an empty text".into())),
         }
     }
+}
+
+/// What all the samples have of one kind, after the row that each is from.
+fn further<'a, T>(samples: &[&'a Sample], own: fn(&Sample) -> &[T]) -> (Vec<usize>, Vec<&'a T>) {
+    (0..).zip(samples).flat_map(|(row, &sample)| own(sample).iter().map(move |item| (row, item))).unzip()
 }
 
 /// Each sample once, in order, in batches of at most `size`: for evaluation.

@@ -11,7 +11,11 @@ const EXTENSIONS: &[&str] =
     &["3gp", "avi", "flv", "gif", "m2ts", "m4v", "mkv", "mov", "mp4", "mpeg", "mpg", "mts", "ogv", "ts", "webm", "wmv"];
 
 /// The videos under `root`, in sorted order: files with a video's extension, and folders that hold frames and no such file.
-pub(crate) fn find_videos(root: &Path) -> Result<Vec<PathBuf>> {
+///
+/// # Errors
+///
+/// If `root` cannot be read.
+pub fn find_videos(root: &Path) -> Result<Vec<PathBuf>> {
     let mut walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
     let mut videos = Vec::new();
     while let Some(entry) = walk.next() {

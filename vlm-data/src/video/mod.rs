@@ -7,7 +7,8 @@ mod questions;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-pub(crate) use find::{find_videos, looks_like_a_video};
+pub use find::find_videos;
+pub(crate) use find::looks_like_a_video;
 pub use questions::{Question, QuestionFiles, QuestionSet, VideoQuestions};
 
 use crate::picture::{ImageSource, find_images};

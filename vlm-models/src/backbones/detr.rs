@@ -1,7 +1,5 @@
 //! DETR.
 
-use std::collections::BTreeMap;
-
 use burn::tensor::Device;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -39,7 +37,6 @@ struct Settings {
     activation_function: Activation,
     position_embedding_type: String,
     dilation: bool,
-    id2label: BTreeMap<usize, String>,
 }
 
 /// Loads DETR over a ResNet, such as `facebook/detr-resnet-50`.
@@ -55,16 +52,14 @@ impl FromPretrained for Detr {
             "d_model": 256, "num_queries": 100, "activation_function": "relu",
             "encoder_layers": 6, "encoder_attention_heads": 8, "encoder_ffn_dim": 2048,
             "decoder_layers": 6, "decoder_attention_heads": 8, "decoder_ffn_dim": 2048,
-            "position_embedding_type": "sine", "dilation": false, "id2label": {"0": "LABEL_0", "1": "LABEL_1"},
+            "position_embedding_type": "sine", "dilation": false,
         }))?;
         if settings.dilation || settings.position_embedding_type != "sine" {
             let problem =
                 "`dilation` and learned positions are not supported; use a model like facebook/detr-resnet-50";
             return Err(Error::content(&source.path, problem));
         }
-        if !settings.id2label.keys().copied().eq(0..settings.id2label.len()) {
-            return Err(Error::settings(&source.path)("`id2label` must number the classes from 0"));
-        }
+        let labels = source.labels()?;
         let transformer = |depth: Size<1024>, heads: Size, hidden_width: Size| {
             let mut transformer =
                 TransformerConfig::post_norm(settings.d_model.0, heads.0, depth.0).with_input_norm(false);
@@ -79,7 +74,7 @@ impl FromPretrained for Detr {
             transformer(settings.decoder_layers, settings.decoder_attention_heads, settings.decoder_ffn_dim)
                 .with_output_norm(true),
             settings.num_queries.0,
-            settings.id2label.len(),
+            labels.len(),
         );
         let (images, _) = image_settings::read(files, Defaults::Detr)?;
         let keys = KeyMap {
@@ -88,7 +83,7 @@ impl FromPretrained for Detr {
             ..KeyMap::default()
         };
         let network = source.load(files, |init| config.init(init), keys, "", device)?;
-        Ok((network, DetectorProcessor { images, labels: settings.id2label.into_values().collect() }))
+        Ok((network, DetectorProcessor { images, labels }))
     }
 }
 

@@ -1,9 +1,12 @@
 //! Pretrained encoders and detectors, as parts for a composed model.
 
-mod bert;
+pub(crate) mod bert;
 mod detr;
+mod faster_rcnn;
 mod resnet;
-mod vit;
+mod slow_fast;
+mod timesformer;
+pub(crate) mod vit;
 
 use std::path::Path;
 
@@ -11,9 +14,10 @@ use burn::module::Module;
 use burn::tensor::Device;
 use vlm_core::{AnyVision, Precision, pack};
 use vlm_data::picture::ImageProcessor;
-use vlm_encoders::{PatchEncoder, ResNet};
+use vlm_encoders::{PatchEncoder, ResNet, SpaceTimeEncoder};
 
 pub use detr::DetectorProcessor;
+pub use timesformer::{VideoClassifier, VideoProcessor};
 
 use crate::source::Source;
 use crate::{Hub, ModelFiles, Result};
@@ -42,15 +46,30 @@ pub trait FromPretrained: Module {
     fn from_files(files: &ModelFiles, device: &Device) -> Result<(Self, Self::Processor)>;
 }
 
-/// Whatever [`PatchEncoder`] or [`ResNet`] loads.
+/// A network that is published as a lone file of weights. Its sizes are read from their shapes.
+pub trait FromWeights: Module {
+    /// What prepares its input.
+    type Processor;
+
+    /// Loads a file of PyTorch's, or of safetensors. It is not yet packed.
+    ///
+    /// # Errors
+    ///
+    /// If the file is damaged, or its tensors are not exactly those of such a network.
+    fn from_weights(path: &Path, device: &Device) -> Result<(Self, Self::Processor)>;
+}
+
+/// Whatever [`PatchEncoder`], [`ResNet`] or [`SpaceTimeEncoder`] loads.
 impl FromPretrained for AnyVision {
     type Processor = ImageProcessor;
 
     fn from_files(files: &ModelFiles, device: &Device) -> Result<(Self, ImageProcessor)> {
-        if Source::open(files)?.model_type == "resnet" {
-            ResNet::from_files(files, device).map(|(encoder, processor)| (Self::new(encoder), processor))
-        } else {
-            PatchEncoder::from_files(files, device).map(|(encoder, processor)| (Self::new(encoder), processor))
+        match Source::open(files)?.model_type.as_str() {
+            "resnet" => ResNet::from_files(files, device).map(|(encoder, processor)| (Self::new(encoder), processor)),
+            "timesformer" => {
+                SpaceTimeEncoder::from_files(files, device).map(|(encoder, it)| (Self::new(encoder), it.images))
+            }
+            _ => PatchEncoder::from_files(files, device).map(|(encoder, processor)| (Self::new(encoder), processor)),
         }
     }
 }

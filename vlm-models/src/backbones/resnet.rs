@@ -12,7 +12,7 @@ use vlm_encoders::{ResNet, ResNetConfig};
 use super::{FromPretrained, Source};
 use crate::image_settings::{self, Defaults};
 use crate::settings::{Size, activation, with_defaults};
-use crate::weights::KeyMap;
+use crate::weights::{Checkpoint, KeyMap};
 use crate::{ModelFiles, Result};
 
 #[derive(Deserialize)]
@@ -64,6 +64,15 @@ pub(super) fn config(path: &Path, given: &Value) -> Result<ResNetConfig> {
         .with_halve_early(settings.downsample_in_bottleneck)
         .with_activation(settings.hidden_act)
         .with_channels(settings.num_channels.0))
+}
+
+/// The widths and depths of four stages, from the shapes of each `(stage, block)`'s last `kernel`.
+pub(super) fn stages(
+    checkpoint: &Checkpoint,
+    kernel: impl Fn(usize, usize) -> String,
+) -> Result<(Vec<usize>, Vec<usize>)> {
+    let depth = |stage| (0..).take_while(|&block| checkpoint.has(&kernel(stage, block))).count();
+    (0..4).map(|stage| Ok((checkpoint.size(&kernel(stage, 0), 0)?, depth(stage)))).collect()
 }
 
 pub(super) const NAMES: [(&str, &str); 6] = [

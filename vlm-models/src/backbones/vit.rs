@@ -2,14 +2,14 @@
 
 use burn::tensor::Device;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use vlm_core::ops::Activation;
 use vlm_data::picture::ImageProcessor;
 use vlm_encoders::{PatchEncoder, PatchEncoderConfig};
 
 use super::{BERT_LAYERS, FromPretrained, Source};
 use crate::image_settings::{self, Defaults};
-use crate::settings::{EncoderConfig, Size};
+use crate::settings::{EncoderConfig, Size, with_defaults};
 use crate::weights::KeyMap;
 use crate::{ModelFiles, Pretrained, Result, Towers};
 
@@ -38,7 +38,7 @@ impl FromPretrained for PatchEncoder {
     fn from_files(files: &ModelFiles, device: &Device) -> Result<(Self, ImageProcessor)> {
         let source = Source::open(files)?;
         let (config, keys, prefix, images) = match source.model_type.as_str() {
-            "vit" => (config(&source, 16, 1e-12)?, keys(&VIT_NAMES), "vit.", Defaults::Vit),
+            "vit" => (config(&source, &source.config, [224, 16], 1e-12)?, keys(&VIT_NAMES), "vit.", Defaults::Vit),
             "dinov2" => {
                 let config = dinov2(&source)?;
                 let names = if config.transformer.block.gated { GATED_NAMES } else { PLAIN_NAMES };
@@ -52,12 +52,19 @@ impl FromPretrained for PatchEncoder {
     }
 }
 
-fn config(source: &Source, patch_size: usize, epsilon: f64) -> Result<PatchEncoderConfig> {
-    let settings: Settings = source.settings(json!({
+/// From ViT's keys in `given`, for a family with these defaults.
+pub(crate) fn config(
+    source: &Source,
+    given: &Value,
+    [image_size, patch_size]: [usize; 2],
+    epsilon: f64,
+) -> Result<PatchEncoderConfig> {
+    let defaults = json!({
         "hidden_size": 768, "intermediate_size": 3072, "num_hidden_layers": 12, "num_attention_heads": 12,
         "hidden_act": "gelu", "layer_norm_eps": epsilon, "qkv_bias": true,
-        "image_size": 224, "patch_size": patch_size, "num_channels": 3,
-    }))?;
+        "image_size": image_size, "patch_size": patch_size, "num_channels": 3,
+    });
+    let settings: Settings = with_defaults(&source.path, defaults, given)?;
     let mut transformer = settings.encoder.transformer();
     transformer.block.query_key_value_bias = settings.qkv_bias;
     Ok(PatchEncoderConfig::new(settings.image_size.0, settings.patch_size.0, transformer)
@@ -67,7 +74,7 @@ fn config(source: &Source, patch_size: usize, epsilon: f64) -> Result<PatchEncod
 fn dinov2(source: &Source) -> Result<PatchEncoderConfig> {
     let settings: Dinov2Settings = source
         .settings(json!({"mlp_ratio": 4, "layerscale_value": 1.0, "use_swiglu_ffn": false, "use_mask_token": true}))?;
-    let mut config = config(source, 14, 1e-6)?.with_mask_token(settings.use_mask_token);
+    let mut config = config(source, &source.config, [224, 14], 1e-6)?.with_mask_token(settings.use_mask_token);
     let block = &mut config.transformer.block;
     block.layer_scale = Some(settings.layerscale_value);
     block.hidden_width = (block.width as f64 * settings.mlp_ratio) as u32 as usize;
@@ -78,8 +85,13 @@ fn dinov2(source: &Source) -> Result<PatchEncoderConfig> {
     Ok(config)
 }
 
-const VIT_NAMES: [(&str, &str); 2] =
+pub(crate) const VIT_NAMES: [(&str, &str); 2] =
     [("attention.norm.", "layernorm_before."), ("feed_forward.norm.", "layernorm_after.")];
+/// The three projections as one tensor.
+pub(crate) const QKV: [(&[&str], &str); 2] = [
+    (&["query.weight", "key.weight", "value.weight"], "qkv.weight"),
+    (&["query.bias", "key.bias", "value.bias"], "qkv.bias"),
+];
 const DINOV2_NAMES: [(&str, &str); 4] = [
     ("attention.norm.", "norm1."),
     ("feed_forward.norm.", "norm2."),
@@ -91,7 +103,7 @@ const PLAIN_NAMES: [(&str, &str); 2] =
 const GATED_NAMES: [(&str, &str); 2] =
     [("feed_forward.sublayer.down.", "mlp.weights_out."), ("feed_forward.sublayer.", "mlp.")];
 
-fn keys(own: &[(&'static str, &'static str)]) -> KeyMap {
+pub(crate) fn keys(own: &[(&'static str, &'static str)]) -> KeyMap {
     let shared = [
         ("attention.sublayer.", "attention.attention."),
         ("patches.", "embeddings.patch_embeddings.projection."),

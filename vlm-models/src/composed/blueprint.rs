@@ -12,14 +12,15 @@ use vlm_data::picture::{Filter, ImageProcessor, ImageProcessorConfig, Resize, Si
 use vlm_data::text::{Cleanup, PadTo, TextProcessor, Tokenizer};
 use vlm_encoders::TextTransformer;
 use vlm_fusion::{AnyVlp, Vlp};
-use vlm_objectives::Task;
+use vlm_objectives::{Mixing, Task};
 
 use super::{Preprocessing, Registry};
-use crate::{Error, FromPretrained, ModelFiles, Result};
+use crate::backbones::bert;
+use crate::{Error, FromPretrained, ModelFiles, Preset, Result, Sizes};
 
 const DEFAULT_SIDE: u32 = 224;
 
-/// The model that a recipe starts from: a pretrained one, or three parts.
+/// The model that a recipe starts from: a pretrained one, a preset, or three parts.
 ///
 /// A part is a table of its `kind`, the fields of that kind's config, and the `inner` part if it wraps one. In place of an
 /// encoder's, the table may be just `pretrained`, with a folder or a name on the Hub.
@@ -27,8 +28,12 @@ const DEFAULT_SIDE: u32 = 224;
 #[serde(deny_unknown_fields, default)]
 #[non_exhaustive]
 pub struct Blueprint {
-    /// A whole model: CLIP or SigLIP, a multimodal language model, or one that was composed and saved.
+    /// A whole model: CLIP or SigLIP, a multimodal language model, a fused one, or one that was composed and saved.
     pub pretrained: Option<PathBuf>,
+    /// A named architecture, which gives whichever of the three parts and the objectives are left out.
+    pub preset: Option<Preset>,
+    /// Its sizes, where they are not the published ones.
+    pub sizes: Sizes,
     /// Whether a multimodal language model's connector starts from random weights.
     pub new_connector: bool,
     /// The vision encoder.
@@ -41,6 +46,36 @@ pub struct Blueprint {
     pub tokenizer: Option<PathBuf>,
     /// The side that whole pictures are scaled to, in place of the vision encoder's own preprocessing.
     pub picture_size: Option<u32>,
+}
+
+impl Blueprint {
+    /// How its preset's objectives are used.
+    pub fn mixing(&self) -> Mixing {
+        self.preset.map(|preset| preset.design(&self.sizes).mixing).unwrap_or_default()
+    }
+
+    /// Fills in what its preset gives, and returns the tables of the preset's objectives. What a tokenizer decides is left out of them.
+    pub fn expand(&mut self) -> Vec<Value> {
+        let Some(design) = self.preset.map(|preset| preset.design(&self.sizes)) else { return Vec::new() };
+        let without = |spec: &Spec, key, size: Option<usize>| {
+            let mut table = spec.table();
+            table.as_object_mut().filter(|_| size.is_none()).map(|table| table.remove(key));
+            table
+        };
+        self.vision.get_or_insert_with(|| design.vision.table());
+        self.fusion.get_or_insert_with(|| design.fusion.table());
+        if pretrained_in(self.text.get_or_insert_with(|| without(&design.text, "vocabulary", self.sizes.vocabulary)))
+            .is_none()
+        {
+            self.tokenizer.get_or_insert_with(|| bert::UNCASED.into());
+        }
+        let tables = design.objectives.iter().map(|objective| {
+            let mut table = without(&objective.spec, "mask_id", self.sizes.mask_id);
+            table["weight"] = objective.weight.into();
+            table
+        });
+        tables.collect()
+    }
 }
 
 /// What [`Registry::compose`] builds.
@@ -98,10 +133,12 @@ impl Registry {
         device: &Device,
         init: &mut Init,
     ) -> Result<Composed> {
+        let blueprint = &mut blueprint.clone();
+        blueprint.expand();
         let (Some(mut vision), Some(mut text), Some(fusion)) =
             (blueprint.vision.clone(), blueprint.text.clone(), &blueprint.fusion)
         else {
-            return Err(at("model")("needs `pretrained`, or all of `vision`, `text` and `fusion`"));
+            return Err(at("model")("needs `pretrained`, `preset`, or all of `vision`, `text` and `fusion`"));
         };
         let fusion = self.fusion.spec(fusion).map_err(Fault::under("model.fusion"))?;
         let (mut images, mut loaded) = (None, HashSet::new());
@@ -138,7 +175,7 @@ impl Registry {
         let model = Vlp::new(vision, text, fusion).map_err(at("model"))?;
         let fresh =
             parameters(&model, None).into_iter().filter(|it| !loaded.contains(&it.id)).map(|it| it.path).collect();
-        Ok(Composed { model, preprocessing: Preprocessing { images, texts: Some(texts) }, fresh })
+        Ok(Composed { model, preprocessing: Preprocessing::new(images, Some(texts)), fresh })
     }
 
     /// Gives `task` just the objectives in `tables`: each a `kind`, a `weight` unless that is 1, and the fields of its config.
@@ -182,7 +219,7 @@ fn borrow_tokenizer(
         let (tokenizer, cleanup) = (Tokenizer::from_file(name)?, Cleanup::default());
         TextProcessor { cleanup, tokenizer, max_length: 64, vocabulary: usize::MAX, pad_to: PadTo::Longest }
     } else {
-        let (_, processor) = TextTransformer::from_files(&open(name)?, device)?;
+        let processor = bert::tokenizer_of(&open(name)?, device)?;
         if table.get("kind").is_some_and(|kind| kind == vlm_encoders::TextTransformerConfig::KIND) {
             table.entry("vocabulary").or_insert(processor.vocabulary.into());
             table.entry("max_length").or_insert(processor.max_length.into());

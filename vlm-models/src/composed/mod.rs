@@ -1,23 +1,24 @@
 //! Composed models as files: `config.json`, which says how to build each part, `model.safetensors`,
-//! and `preprocessing.json`.
+//! `preprocessing.json`, and for a head with classes, `answers.json`.
 
 mod blueprint;
+mod design;
 mod kinds;
 mod preprocessing;
 mod registry;
 mod save;
 
 use serde::{Deserialize, Serialize};
-use vlm_core::Spec;
-use vlm_objectives::WeightedSpec;
 
 pub use blueprint::{Blueprint, Composed};
+pub use design::Design;
+pub(crate) use design::{around, spec};
 pub use preprocessing::Preprocessing;
 pub use registry::Registry;
 pub use save::Save;
 
 pub(crate) const MODEL_TYPE: &str = "vlp";
-/// The version of all three files.
+/// The version of all these files.
 const FORMAT: u64 = 1;
 
 /// `config.json`.
@@ -25,8 +26,6 @@ const FORMAT: u64 = 1;
 struct Description {
     model_type: String,
     vlm_format: u64,
-    vision: Spec,
-    text: Spec,
-    fusion: Spec,
-    objectives: Vec<WeightedSpec>,
+    #[serde(flatten)]
+    design: Design,
 }

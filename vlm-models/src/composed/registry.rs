@@ -7,22 +7,24 @@ use vlm_core::{
     VisionEncoder, Widths, pack, role,
 };
 use vlm_encoders::{
-    GridEncoderConfig, PatchEncoderConfig, RegionEncoderConfig, ResNetConfig, RoiEncoderConfig, TextTransformerConfig,
-    VideoEncoderConfig,
+    GridEncoderConfig, PatchEncoderConfig, RegionEncoderConfig, ResNetConfig, RoiEncoderConfig, SpaceTimeEncoderConfig,
+    TextTransformerConfig, VideoEncoderConfig,
 };
 use vlm_fusion::{
-    AnyVlp, CoAttentionConfig, CrossAttentionConfig, DualEncoderConfig, HybridConfig, SingleStreamConfig, Vlp,
+    AnyVlp, CoAttentionConfig, CrossAttentionConfig, DualEncoderConfig, ExpertsConfig, HybridConfig,
+    SingleStreamConfig, Vlp,
 };
 use vlm_objectives::{
-    AlignmentConfig, AnswerClassificationConfig, CaptioningConfig, ContrastiveConfig, FrameOrderConfig,
-    MaskedLanguageConfig, MaskedVisionConfig, MatchingConfig, PrefixLanguageConfig, Task,
+    AlignmentConfig, AnswerClassificationConfig, CaptioningConfig, ContrastiveConfig, FrameClassificationConfig,
+    FrameOrderConfig, MaskedLanguageConfig, MaskedVisionConfig, MatchingConfig, MomentumContrastiveConfig,
+    MultipleChoiceConfig, PrefixLanguageConfig, RegionChoiceConfig, RegressionConfig, ReplyDecoderConfig, Task,
 };
 
 use super::kinds::Kinds;
-use super::{Description, FORMAT, MODEL_TYPE};
-use crate::settings::read_config;
+use super::{Description, Design, FORMAT, MODEL_TYPE};
+use crate::source::Source;
 use crate::weights::{self, Bindings, Checkpoint, KeyMap};
-use crate::{Error, Hub, ModelFiles, Result};
+use crate::{Error, Hub, ModelFiles, Result, fused};
 
 type Built<T> = vlm_core::Result<T>;
 
@@ -43,6 +45,7 @@ impl Default for Registry {
             .with_vision(PatchEncoderConfig::init)
             .with_vision(ResNetConfig::init)
             .with_vision(RegionEncoderConfig::init)
+            .with_vision(SpaceTimeEncoderConfig::init)
             .with_vision_around(GridEncoderConfig::init)
             .with_vision_around(RoiEncoderConfig::init)
             .with_vision_around(VideoEncoderConfig::init)
@@ -51,6 +54,7 @@ impl Default for Registry {
             .with_fusion(CoAttentionConfig::init)
             .with_fusion(CrossAttentionConfig::init)
             .with_fusion(DualEncoderConfig::init)
+            .with_fusion(ExpertsConfig::init)
             .with_fusion_around(HybridConfig::init)
             .with_objective::<MaskedLanguageConfig>()
             .with_objective::<PrefixLanguageConfig>()
@@ -60,7 +64,13 @@ impl Default for Registry {
             .with_objective::<ContrastiveConfig>()
             .with_objective::<AlignmentConfig>()
             .with_objective::<FrameOrderConfig>()
+            .with_objective::<MomentumContrastiveConfig>()
             .with_objective::<AnswerClassificationConfig>()
+            .with_objective::<MultipleChoiceConfig>()
+            .with_objective::<RegionChoiceConfig>()
+            .with_objective::<RegressionConfig>()
+            .with_objective::<FrameClassificationConfig>()
+            .with_objective::<ReplyDecoderConfig>()
     }
 }
 
@@ -139,7 +149,19 @@ impl Registry {
         Vlp::new(vision, text, fusion)
     }
 
-    /// Loads what [`Save`](super::Save) wrote, from a folder or the Hugging Face Hub. It is [`pack`]ed in
+    /// The same for a whole design, such as a [`Preset`](crate::Preset)'s, with its objectives.
+    ///
+    /// # Errors
+    ///
+    /// As [`build`](Self::build), and if an objective refuses the model.
+    pub fn assemble(&self, design: &Design, init: &mut Init) -> Built<Task<AnyVlp>> {
+        let task =
+            Task::new(self.build(&design.vision, &design.text, &design.fusion, init)?, init).with_mixing(design.mixing);
+        design.objectives.iter().try_fold(task, |task, it| self.objectives.build(&it.spec, (task, it.weight), init))
+    }
+
+    /// Loads what [`Save`](super::Save) wrote, or VisualBERT, ViLT, LXMERT, BLIP or FLAVA with its
+    /// heads, from a folder or the Hugging Face Hub. It is [`pack`]ed in
     /// f32, which loses nothing, and only what a part's own `init` freezes is frozen.
     ///
     /// # Errors
@@ -159,35 +181,36 @@ impl Registry {
     }
 
     pub(crate) fn read(&self, files: &ModelFiles, device: &Device) -> Result<(Task<AnyVlp>, Checkpoint, Bindings)> {
-        let path = files.get("config.json")?;
-        let (config, model_type) = read_config(&path)?;
-        if model_type != MODEL_TYPE {
-            return Err(Error::UnsupportedModel {
-                path,
-                model_type,
-                supported: "a model that was composed and saved with vlm",
-            });
-        }
-        if let Some(version) = config["vlm_format"].as_u64().filter(|&version| version > FORMAT) {
-            return Err(vlm_data::Error::later_format(&path, version).into());
-        }
-        let description = Description::deserialize(config).map_err(Error::settings(&path))?;
-        let task = self.task(&description, &mut Init::new(device, 0)).map_err(|cause| match cause.root() {
-            vlm_core::Error::Refused(_) => Error::content(&path, cause.to_string()),
-            _ => Error::settings(&path)(cause),
-        })?;
-        let checkpoint = Checkpoint::open_verbatim(files)?;
-        let (task, bindings) = weights::load(task, &checkpoint, &KeyMap { keeps_frozen: true, ..KeyMap::default() })?;
+        let source = Source::open(files)?;
+        let assemble = |design: &Design| {
+            self.assemble(design, &mut Init::new(device, 0)).map_err(|cause| match cause.root() {
+                vlm_core::Error::Refused(_) => Error::content(&source.path, cause.to_string()),
+                _ => Error::settings(&source.path)(cause),
+            })
+        };
+        let (task, checkpoint, keys) = match fused::find(&source.model_type) {
+            Some(family) => {
+                let (design, checkpoint, keys) = fused::import(family, &source, files)?;
+                (assemble(&design)?, checkpoint, keys)
+            }
+            None => {
+                let keys = KeyMap { keeps_frozen: true, ..KeyMap::default() };
+                (assemble(&saved_design(&source)?)?, Checkpoint::open_verbatim(files)?, keys)
+            }
+        };
+        let (task, bindings) = weights::load(task, &checkpoint, &keys)?;
         files.remember();
         Ok((task, checkpoint, bindings))
     }
+}
 
-    fn task(&self, description: &Description, init: &mut Init) -> Built<Task<AnyVlp>> {
-        let model = self.build(&description.vision, &description.text, &description.fusion, init)?;
-        let task = Task::new(model, init);
-        description
-            .objectives
-            .iter()
-            .try_fold(task, |task, it| self.objectives.build(&it.spec, (task, it.weight), init))
+fn saved_design(source: &Source) -> Result<Design> {
+    if source.model_type != MODEL_TYPE {
+        return Err(source
+            .unsupported("VisualBERT, ViLT, LXMERT, BLIP, FLAVA, or a model that was composed and saved with vlm"));
     }
+    if let Some(version) = source.config["vlm_format"].as_u64().filter(|&version| version > FORMAT) {
+        return Err(vlm_data::Error::later_format(&source.path, version).into());
+    }
+    Ok(Description::deserialize(&source.config).map_err(Error::settings(&source.path))?.design)
 }

@@ -3,9 +3,9 @@ use std::path::Path;
 use burn::module::Module;
 use vlm_core::{Fusion, Init, Part, Spec, TextEncoder, VisionEncoder, role};
 use vlm_fusion::Vlp;
-use vlm_objectives::Task;
+use vlm_objectives::{Mixing, Task};
 
-use super::{Description, FORMAT, MODEL_TYPE, Preprocessing, preprocessing};
+use super::{Description, Design, FORMAT, MODEL_TYPE, Preprocessing, preprocessing};
 use crate::{Error, Result, weights};
 
 /// Writes a composed model so that [`Registry::load`](super::Registry::load) can build it again.
@@ -24,19 +24,21 @@ impl<V: VisionEncoder + Part, T: TextEncoder + Part, F: Fusion + Part> Save for 
         let described = |spec: Option<Spec>, part| {
             spec.ok_or_else(|| Error::Save(format!("{part} does not say how to build it again; implement its `spec`")))
         };
-        let description = Description {
-            model_type: MODEL_TYPE.into(),
-            vlm_format: FORMAT,
+        let design = Design {
             vision: described(self.model().vision().spec(), role::VISION)?,
             text: described(self.model().text().spec(), role::TEXT)?,
             fusion: described(self.model().fusion().spec(), role::FUSION)?,
             objectives: self.specs().into(),
+            mixing: Mixing::Summed,
         };
+        let description = Description { model_type: MODEL_TYPE.into(), vlm_format: FORMAT, design };
         let config = serde_json::to_string_pretty(&description).expect("specs are JSON already") + "\n";
         let prepared = serde_json::to_vec(preprocessing).map_err(|cause| Error::Save(cause.to_string()))?;
-        let files = [("config.json".as_ref(), config.into()), (preprocessing::FILE.as_ref(), prepared)];
+        let mut files = vec![("config.json".as_ref(), config.into()), (preprocessing::FILE.as_ref(), prepared)];
+        let answers = preprocessing.answers.iter().map(|answers| serde_json::to_vec(answers).expect("they are texts"));
+        files.extend(answers.map(|answers| (preprocessing::ANSWERS.as_ref(), answers)));
         // Adapters such as LoRA are merged, since the description does not have them.
-        weights::save(&self.clone().materialize(), None, &files, folder.as_ref())
+        weights::save(&self.clone().without_teacher().materialize(), None, &files, folder.as_ref())
     }
 }
 

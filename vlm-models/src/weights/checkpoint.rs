@@ -21,7 +21,7 @@ const FILES: [&str; 4] =
 /// The tensors of a model's weight files, by name.
 pub(crate) struct Checkpoint {
     /// The file, or the index of its shards.
-    pub(super) path: PathBuf,
+    pub path: PathBuf,
     pub(super) tensors: BTreeMap<String, Stored>,
 }
 
@@ -45,6 +45,16 @@ impl Checkpoint {
     fn open_as(files: &ModelFiles, rename: fn(&str) -> String) -> Result<Self> {
         let path = files.get_any(&FILES)?;
         let shards = if has_extension(&path, "json") { shards(&path, files)? } else { vec![path.clone()] };
+        Self::of_shards(path, shards, rename)
+    }
+
+    /// A lone file of safetensors, or of PyTorch's.
+    pub fn open_file(path: &Path) -> Result<Self> {
+        File::open(path).map_err(vlm_data::Error::reading(path))?;
+        Self::of_shards(path.into(), vec![path.into()], str::to_owned)
+    }
+
+    fn of_shards(path: PathBuf, shards: Vec<PathBuf>, rename: fn(&str) -> String) -> Result<Self> {
         let mut tensors = BTreeMap::new();
         for shard in shards {
             let shard = Arc::<Path>::from(shard);

@@ -30,6 +30,10 @@ impl From<Vec<(&'static str, &'static str)>> for KeyMap {
 }
 
 impl KeyMap {
+    pub fn under(self, prefix: &'static str) -> Self {
+        Self { prefix, ..self }
+    }
+
     pub(super) fn key(&self, path: &str) -> Key {
         if let Some(key) = self.parts.iter().find_map(|(start, keys)| Some(keys.key(path.strip_prefix(start)?))) {
             return key;

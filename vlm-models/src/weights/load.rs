@@ -6,6 +6,7 @@ use vlm_core::Init;
 use vlm_core::layers::Convolution;
 
 use super::checkpoint::damaged;
+use super::edits::made_name;
 use super::key_map::Key;
 use super::stored::Stored;
 use super::{Checkpoint, KeyMap};
@@ -53,7 +54,9 @@ struct Loader<'a> {
 impl<'a> Loader<'a> {
     /// The current parameter's tensor, and its own share of the bytes.
     fn find(&mut self, id: ParamId, shape: &[usize]) -> Result<(&'a Stored, String, bytes::Bytes)> {
-        let key = self.keys.key(&self.path.join("."));
+        let path = self.path.join(".");
+        let made = Some(made_name(&path)).filter(|name| self.checkpoint.tensors.contains_key(name));
+        let key = made.map_or_else(|| self.keys.key(&path), |name| Key { name, part: 0, parts: 1 });
         let Key { name, part, parts } = key.clone();
         let stored = self.checkpoint.tensors.get(&name);
         let stored =
@@ -85,13 +88,17 @@ impl<'a> Loader<'a> {
             Error::content(&stored.path, problem)
         })?;
         let is_kernel = D == 2 && self.path.last().is_some_and(|field| field == Convolution::KERNEL);
-        let kernel =
-            <[usize; 4]>::try_from(&stored.shape[..]).ok().filter(|&[_, _, rows, cols]| is_kernel && rows * cols > 1);
+        let kernel = match stored.shape[..] {
+            [outputs, inputs, rows, cols] => Some([outputs, inputs, 1, rows * cols]),
+            [outputs, inputs, frames, rows, cols] => Some([outputs, inputs, frames, rows * cols]),
+            _ => None,
+        };
+        let kernel = kernel.filter(|&[_, _, frames, cells]| is_kernel && frames * cells > 1);
         let loaded = Init::deferred(param.id, shape, &param.lazy_device(), move || match kernel {
             None => float.decode(bytes, &shape),
-            // PyTorch puts a kernel's channels before its rows and columns, and a `Convolution` after them.
+            // PyTorch puts a kernel's channels and frames before its cells, and a `Convolution` after them.
             Some(kernel) => Tensor::<4>::from_data(float.decode(bytes, &kernel), &vlm_core::host())
-                .permute([0, 2, 3, 1])
+                .permute([0, 3, 2, 1])
                 .reshape(shape)
                 .into_data(),
         });

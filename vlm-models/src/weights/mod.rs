@@ -1,6 +1,7 @@
 //! Moving weights between checkpoint files and burn modules.
 
 mod checkpoint;
+mod edits;
 mod fingerprint;
 mod key_map;
 mod load;

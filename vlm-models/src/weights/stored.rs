@@ -19,6 +19,7 @@ pub(super) struct Stored {
 pub(super) enum Location {
     Range { file: Arc<File>, offset: u64, length: usize },
     Pickle(pytorch_reader::Tensor),
+    Memory(bytes::Bytes),
 }
 
 impl Stored {
@@ -28,6 +29,7 @@ impl Stored {
             Location::Range { file, offset, length } => {
                 map(file, MmapOptions::new().offset(*offset).len(*length)).map(bytes::Bytes::from_owner)
             }
+            Location::Memory(bytes) => Ok(bytes.clone()),
             Location::Pickle(tensor) => tensor.read().map(Into::into),
         }
     }

@@ -1,14 +1,12 @@
 use burn::tensor::Tensor;
 use vlm_core::{Selection, indices};
 
-use super::{binary_cross_entropy, cross_entropy};
+use super::{LEFT_OUT, binary_cross_entropy, cross_entropy};
 
 /// CLIP's loss for each pair on the diagonal of `[pictures, texts]`: the mean of picking its text and picking its picture.
 ///
 /// Other `true_pairs` are left out of the choice, so that none is pushed apart.
 pub fn softmax_contrastive(logits: Tensor<2>, true_pairs: &Selection) -> Tensor<1> {
-    // Far enough below any logit to vanish from a softmax, and finite in half precision too.
-    const LEFT_OUT: f32 = -1e4;
     let others =
         Selection::from_fn(true_pairs.dims(), |picture, text| picture != text && true_pairs.contains(picture, text));
     let (device, [size, _]) = (logits.device(), logits.dims());

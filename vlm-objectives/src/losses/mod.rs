@@ -9,3 +9,6 @@ pub(crate) use prediction::is_right;
 pub use prediction::{binary_cross_entropy, classification, kl_divergence, squared_error};
 pub use transport::Ipot;
 pub use vlm_core::ops::cross_entropy;
+
+/// Far enough below any logit to vanish from a softmax, and finite in half precision too.
+pub(crate) const LEFT_OUT: f32 = -1e4;

@@ -1,14 +1,20 @@
 mod step;
+mod teacher;
 
 use burn::module::Module;
 use serde::{Deserialize, Serialize};
+use vlm_core::layers::Similarity;
 use vlm_core::{AnyObjective, Error, Init, Model, ObjectiveConfig, Part, Result, Rng, Spec, device_of};
+
+use crate::{ContrastiveConfig, MomentumContrastiveConfig};
 
 /// A model with the weighted objectives that train it. It is one burn module, heads included.
 #[derive(Module, Debug)]
 pub struct Task<M> {
     model: M,
     objectives: Vec<AnyObjective>,
+    /// Only in training, and only if an objective asks for one.
+    teacher: Option<M>,
     #[module(skip)]
     specs: Vec<WeightedSpec>,
     /// For the next head. The device is not kept, since the model may move.
@@ -44,6 +50,7 @@ impl<M: Model + Part> Task<M> {
         Self {
             model,
             objectives: Vec::new(),
+            teacher: None,
             specs: Vec::new(),
             seeds: Rng::with_seed(init.seed()),
             mixing: Mixing::Summed,
@@ -90,6 +97,17 @@ impl<M: Model + Part> Task<M> {
         &self.model
     }
 
+    /// The moving average of the model that training has kept, if an objective learns from one.
+    pub fn teacher(&self) -> Option<&M> {
+        self.teacher.as_ref()
+    }
+
+    /// Drops that. Further training starts a new one.
+    #[must_use]
+    pub fn without_teacher(self) -> Self {
+        Self { teacher: None, ..self }
+    }
+
     /// The model, without the heads.
     pub fn into_model(self) -> M {
         self.model
@@ -104,6 +122,12 @@ impl<M: Model + Part> Task<M> {
     pub fn objectives<C: ObjectiveConfig>(&self) -> impl Iterator<Item = &C::Objective> {
         let of_kind = self.objectives.iter().zip(&self.specs).filter(|(_, it)| it.spec.kind == C::KIND);
         of_kind.filter_map(|(objective, _)| objective.downcast_ref())
+    }
+
+    /// The scale and bias that its embeddings were trained with, if they were trained to be compared.
+    pub fn similarity(&self) -> Option<&Similarity> {
+        let plain = self.objective::<ContrastiveConfig>().map(|it| it.similarity());
+        plain.or_else(|| self.objective::<MomentumContrastiveConfig>().map(|it| it.similarity()))
     }
 
     /// How each objective was made.

@@ -7,7 +7,7 @@ use vlm_core::{
     Training, accumulate, has_training_flag,
 };
 
-use super::{Mixing, Task, in_objective};
+use super::{Mixing, Task, in_objective, teacher};
 
 /// An objective's number, and its weight in this step.
 type Chosen = (usize, f32);
@@ -72,7 +72,13 @@ impl<M: Model + Part> Trainable for Task<M> {
         Ok(([terms, own].concat(), sums))
     }
 
+    fn before_training(&mut self) {
+        self.teacher = self.teacher_momentum().map(|_| teacher::copy_of(&self.model));
+    }
+
     fn after_step(&mut self) {
+        let following = self.teacher.take().zip(self.teacher_momentum());
+        self.teacher = following.map(|(own, momentum)| teacher::follow(own, &self.model, momentum));
         self.objectives.iter_mut().for_each(|objective| objective.part_mut().after_step());
     }
 }
@@ -88,7 +94,14 @@ fn carrier(pass: &Pass, slopes: &[Tensor<2>; 2], first: usize) -> Result<Term> {
 
 impl<M: Model + Part> Task<M> {
     fn pass<'a>(&'a self, batch: &'a Batch) -> Pass<'a> {
-        Pass::new(&self.model, batch).with_frozen(FrozenOutputs::of("model.vision"), FrozenOutputs::of("model.text"))
+        let pass = |model: &'a M| {
+            Pass::new(model, batch).with_frozen(FrozenOutputs::of("model.vision"), FrozenOutputs::of("model.text"))
+        };
+        pass(&self.model).with_teacher(self.teacher.as_ref().map(pass))
+    }
+
+    fn teacher_momentum(&self) -> Option<f32> {
+        self.objectives.iter().find_map(|objective| objective.part().teacher_momentum())
     }
 
     /// Checks that some objective can learn from batches of this `content`.

@@ -64,7 +64,8 @@ impl<'a, M: Trainable> Trainer<'a, M> {
             return Err(Error::Rounded);
         }
         // A part that was left outside autodiff would silently stay as it is.
-        let model = groups::arrange(model.train(), &config)?;
+        let mut model = groups::arrange(model.train(), &config)?;
+        model.before_training();
         if !parameters(&model, None).iter().any(|parameter| parameter.is_trainable) {
             return Err(Error::NothingToTrain);
         }

@@ -2,6 +2,7 @@
 
 mod answers;
 mod encoder;
+mod fused;
 mod graph;
 mod search;
 mod timing;
@@ -26,6 +27,8 @@ pub enum Case {
     Text,
     /// A ViT, DINOv2, ResNet or DETR on what its processor makes of a 640×480 photo, or a BERT on texts of 64 tokens.
     Encoder,
+    /// A fused model's reply about a 640×480 photo, or 36 regions: an answer of up to 3 tokens to a question of 16, or a caption of up to 12.
+    Fused,
     /// A multimodal model's decoding, after a prompt. Its items are tokens.
     Decode {
         /// The prompt's tokens.
@@ -94,8 +97,9 @@ impl Bench {
             (Case::Decode { .. } | Case::FirstToken, _) => {
                 (answers::load(case, weights, options, &engine)?, options.precision)
             }
-            (Case::Encoder, Weights::Random(_)) => {
-                return Err(Error::Argument("the encoder case has no random weights; load this model's own".into()));
+            (Case::Fused, Weights::Pretrained(model)) => (fused::load(model, options)?, options.precision),
+            (Case::Encoder | Case::Fused, Weights::Random(_)) => {
+                return Err(Error::Argument("this case has no random weights; load this model's own".into()));
             }
             (Case::Search { items }, _) => (search::load(items)?, Precision::F32),
             (Case::TrainSmall, _) => train::load([6, 256, 96], options.precision, &engine)?,

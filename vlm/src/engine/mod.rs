@@ -78,3 +78,9 @@ pub(crate) fn read_back<const D: usize>(result: Tensor<D>) -> Result<Vec<f32>, S
         .map_err(|cause| format!("its device failed ({cause}); free its memory, or choose another"))?;
     Ok(data.convert::<f32>().as_slice().expect("it is f32").to_vec())
 }
+
+/// As [`read_back`], for a result that is shown to users.
+pub(crate) fn read_finite<const D: usize>(result: Tensor<D>) -> Result<Vec<f32>> {
+    let values = Some(read_back(result).map_err(Error::Run)?).filter(|all| all.iter().all(|value| value.is_finite()));
+    values.ok_or_else(|| Error::Run("it gives numbers that are not finite; get a fresh copy of its weights".into()))
+}

@@ -3,10 +3,12 @@
 pub mod exam;
 pub mod metrics;
 mod recall;
+mod reranking;
 mod retrieval;
 pub mod video_qa;
 
 pub use recall::Recall;
+pub use reranking::reranked_retrieval;
 pub use retrieval::{RetrievalReport, retrieval};
 
 /// Without it, a model answers in sentences, which match no data set's single words.

@@ -1,5 +1,6 @@
 use serde::Serialize;
 
+use super::metrics::rank;
 use crate::embedding;
 
 /// Queries scored at once, which bounds the score matrix's memory.
@@ -30,18 +31,15 @@ impl Recall {
         for chunk in queries.chunks(QUERY_CHUNK) {
             let scores: Vec<f32> = matrix(chunk).matmul(candidates.clone()).into_data().iter().collect();
             ranks.extend(chunk.iter().zip(scores.chunks(gallery.len())).filter_map(|((query, _), scores)| {
-                let scores_where = |right| {
-                    gallery
-                        .iter()
-                        .zip(scores)
-                        .filter(move |((id, _), _)| (id == query) == right)
-                        .map(|(_, &score)| score)
-                };
-                let best = scores_where(true).reduce(f32::max).filter(|best| !best.is_nan())?;
-                Some(scores_where(false).filter(|&score| score >= best).count())
+                rank(gallery.iter().zip(scores).map(|((id, _), score)| (score, id == query)))
             }));
         }
-        let within = |top| 100.0 * ranks.iter().filter(|&&rank| rank < top).count() as f64 / queries.len() as f64;
+        Self::of_ranks(&ranks, queries.len())
+    }
+
+    /// From the places, counted from 1, of those of the `queries` that have a right answer.
+    pub(super) fn of_ranks(ranks: &[usize], queries: usize) -> Self {
+        let within = |top| 100.0 * ranks.iter().filter(|&&rank| rank <= top).count() as f64 / queries as f64;
         Self { r1: within(1), r5: within(5), r10: within(10) }
     }
 }

@@ -19,14 +19,13 @@ mod run_config;
 
 use std::path::{Path, PathBuf};
 
-pub(crate) use pairs::ANSWERS;
 pub use run::{Course, Event, Outcome, Run};
 pub use run_config::RunConfig;
 use serde::Serialize;
 use serde_json::Value;
 use vlm_core::Trainable;
 use vlm_core::settings::Fault;
-pub use vlm_data::dataset::{Dataset, Example, Format, Seen, Source, SourceConfig, Words};
+pub use vlm_data::dataset::{Dataset, Example, Format, Label, Seen, Source, SourceConfig, Step, Words};
 pub use vlm_models::Blueprint;
 use vlm_models::{ModelFiles, ModelKind, Registry};
 use vlm_objectives::Mixing;
@@ -40,7 +39,7 @@ use crate::{Error, LoadOptions, Result};
 pub struct Recipe {
     /// What it starts from.
     pub model: Blueprint,
-    /// Each a table of a `kind`, a `weight` and that kind's settings. A pretrained model has its own unless any are given.
+    /// Each a table of a `kind`, a `weight` and that kind's settings. A pretrained model or a preset has its own unless any are given.
     pub objectives: Vec<Value>,
     /// How a step uses them.
     pub mixing: Mixing,
@@ -62,7 +61,8 @@ pub struct Recipe {
 impl Recipe {
     /// One with no objective or data yet.
     pub fn new(model: Blueprint, train: TrainConfig) -> Self {
-        let (objectives, mixing, data, validation, run, data_folder) = Default::default();
+        let (objectives, data, validation, run, data_folder) = Default::default();
+        let mixing = model.mixing();
         Self { model, objectives, mixing, data, validation, train, run, data_folder, file: None }
     }
 
@@ -140,9 +140,16 @@ impl Recipe {
     }
 
     fn check(&self) -> Result<(), Fault> {
-        let Blueprint { pretrained, vision, text, fusion, tokenizer, picture_size, .. } = &self.model;
-        let has_parts =
-            vision.is_some() || text.is_some() || fusion.is_some() || tokenizer.is_some() || picture_size.is_some();
+        let Blueprint { pretrained, preset, sizes, vision, text, fusion, tokenizer, picture_size, .. } = &self.model;
+        if preset.is_none() && *sizes != Default::default() {
+            return Err(Fault::at("model.sizes", "are those of a `preset`; name one, or leave them out"));
+        }
+        let has_parts = preset.is_some()
+            || vision.is_some()
+            || text.is_some()
+            || fusion.is_some()
+            || tokenizer.is_some()
+            || picture_size.is_some();
         if pretrained.is_some() && has_parts {
             return Err(Fault::at("model.pretrained", "is a whole model; give it or its parts, and not both"));
         }

@@ -5,26 +5,31 @@ use std::path::Path;
 use burn::tensor::Device;
 use serde_json::{Value, json};
 use vlm_core::settings::Fault;
-use vlm_core::{AnyFusion, AnyText, Batch, Content, Init, Model, PartConfig, Profile, Rng};
+use vlm_core::{AnyFusion, AnyText, Batch, ClassScores, Content, Init, Model, PartConfig, Profile, Rng, VisualKind};
 use vlm_data::Sample;
-use vlm_data::dataset::{AnswerList, Example, SampleMaker};
-use vlm_data::files::{read_json, write_atomically};
+use vlm_data::dataset::{AnswerList, BOTTOM_UP, Example, SampleMaker, Seen, Source};
+use vlm_data::picture::ImageProcessor;
 use vlm_fusion::{AnyVlp, Vlp};
-use vlm_models::{Composed, ModelFiles, ModelKind, Preprocessing, Pretrained, Registry, Save};
-use vlm_objectives::{AnswerClassificationConfig, ContrastiveConfig, MaskedLanguageConfig, Task};
+use vlm_models::{Composed, ModelFiles, ModelKind, Preprocessing, Pretrained, Registry, Save, Sizes};
+use vlm_objectives::{
+    AnswerClassificationConfig, ContrastiveConfig, FrameClassificationConfig, MaskedLanguageConfig, ReplyDecoderConfig,
+    Task,
+};
 
 use super::{Course, Recipe, Run};
 use crate::{LoadOptions, Result, Towers};
 
-/// The file that names the outputs of a saved model's answer head.
-pub(crate) const ANSWERS: &str = "answers.json";
 /// As many as VQA's classifiers have.
 const DEFAULT_ANSWERS: usize = 3129;
+
+/// The kinds of head that have named classes, and the setting that counts them.
+const CLASSIFIERS: [(&str, &str); 2] =
+    [(AnswerClassificationConfig::KIND, "answers"), (FrameClassificationConfig::KIND, "classes")];
 
 pub(super) struct Pairs {
     origin: Origin,
     profile: Profile,
-    answers: Option<AnswerList>,
+    replies: bool,
     frames: usize,
 }
 
@@ -43,19 +48,22 @@ pub(super) fn begin(
     options: &LoadOptions,
     device: &Device,
 ) -> Result<(Task<AnyVlp>, Pairs, Vec<String>)> {
-    let (init, mut tables, mut answers) = (&mut Init::new(device, recipe.train.seed), recipe.objectives.clone(), None);
-    let mut new_parts = Vec::new();
-    let (mut task, origin) = match files.as_ref().map(|files| files.kind().map(|kind| (files, kind))).transpose()? {
+    let (init, mut tables, mut new_parts) =
+        (&mut Init::new(device, recipe.train.seed), recipe.objectives.clone(), Vec::new());
+    let firsts: Vec<_> = run.sources.iter().chain(&run.validation).filter_map(first_example).collect();
+    let (task, mut origin) = match files.as_ref().map(|files| files.kind().map(|kind| (files, kind))).transpose()? {
         None => {
             let mut blueprint = recipe.model.clone();
             blueprint.tokenizer = blueprint.tokenizer.map(|name| recipe.beside(&name));
+            firsts.iter().for_each(|example| fit_sizes(&mut blueprint.sizes, example));
+            let own = blueprint.expand();
+            tables = if tables.is_empty() { own } else { tables };
             let Composed { model, preprocessing, fresh, .. } =
                 registry.compose(&blueprint, |name| recipe.files(name, options), device, init)?;
             new_parts.extend(fresh.iter().map(|path| format!("model.{path}")));
             (Task::new(model, init), Origin::Composed(preprocessing.into()))
         }
         Some((files, ModelKind::Composed)) => {
-            answers = files.find(ANSWERS)?.as_deref().map(read_json).transpose()?;
             (registry.from_files(files, device)?, Origin::Composed(Preprocessing::from_files(files)?.into()))
         }
         Some((files, _)) => {
@@ -68,32 +76,103 @@ pub(super) fn begin(
             )
         }
     };
-    let mut course = Pairs { origin, profile: task.model().profile(), answers, frames: run.config.frames };
-    course.texts().ok_or_else(|| {
-        Fault::at("model.pretrained", "was saved without a tokenizer; save it with its `Preprocessing`")
-    })?;
+    let mut task = match &mut origin {
+        Origin::Composed(preprocessing) => fit_to_data(task, preprocessing, &mut tables, &firsts, run)?,
+        Origin::DualEncoder(_) => task,
+    };
     if !tables.is_empty() {
-        let saved = course.answers.clone();
-        tables.iter_mut().try_for_each(|table| course.complete(table, run))?;
-        // A head's outputs stand for the answers of its own list, even where another is as long.
-        task = task.retain(|name, _| course.answers == saved || !name.starts_with(AnswerClassificationConfig::KIND));
         task = registry.set_objectives(task, &tables, init)?;
     }
     if task.specs().is_empty() {
         return Err(Fault::at("objectives", "must have at least one; add an `[[objectives]]` table").into());
     }
-    course.answers = course.answers.filter(|_| task.objective::<AnswerClassificationConfig>().is_some());
-    let is_inherited = recipe.objectives.is_empty();
-    if is_inherited && course.answers.as_ref().and_then(|it| it.coverage(&run.sources)).is_some_and(|share| share < 0.5)
-    {
-        let problem = "does not know most of the data's answers; list `answer-classification` in `[[objectives]]`, to choose them afresh";
-        return Err(Fault::at("model.pretrained", problem).into());
+    if let Origin::Composed(preprocessing) = &mut origin {
+        preprocessing.answers.take_if(|_| !task.specs().iter().any(|it| is_classifier(&it.spec.kind)));
+        let coverage =
+            preprocessing.answers.as_ref().filter(|_| tables.is_empty()).and_then(|it| it.coverage(&run.sources));
+        if coverage.is_some_and(|share| share < 0.5) {
+            let problem = "does not know most of the data's answers; list its head in `[[objectives]]`, such as `answer-classification`, to choose them afresh";
+            return Err(Fault::at("model.pretrained", problem).into());
+        }
     }
     for source in run.sources.iter().chain(&run.validation) {
         task.check_takes(source.content())
             .map_err(|error| Fault::at("objectives", format!("for {}, {error}", source.name())))?;
     }
+    let replies = task.objective::<ReplyDecoderConfig>().is_some();
+    let course = Pairs { origin, profile: task.model().profile(), replies, frames: run.config.frames };
     Ok((task.with_mixing(recipe.mixing), course, new_parts))
+}
+
+/// It stands for its source's extractor and sizes. A source that begins with many bad ones is given up later.
+fn first_example(source: &Source) -> Option<Example> {
+    source.examples().take(100).flatten().next()
+}
+
+fn is_classifier(name: &str) -> bool {
+    CLASSIFIERS.iter().any(|(kind, _)| name.starts_with(kind))
+}
+
+/// Gives a preset the sizes that stored regions decide.
+fn fit_sizes(sizes: &mut Sizes, example: &Example) {
+    if let Some(Seen::Regions(regions)) = &example.seen {
+        sizes.feature_width.get_or_insert(regions.width);
+    }
+    if let Some(scores) = example.fields.get().and_then(|ClassScores(all)| all.first()) {
+        sizes.classes.get_or_insert(scores.len());
+        sizes.background.get_or_insert(if example.extractor.as_deref() == Some(BOTTOM_UP) {
+            0
+        } else {
+            scores.len() - 1
+        });
+    }
+}
+
+/// Settles the extractor and the classes, and gives the objectives' `tables` what the tokenizer or the data decides.
+fn fit_to_data(
+    task: Task<AnyVlp>,
+    preprocessing: &mut Preprocessing,
+    tables: &mut [Value],
+    firsts: &[Example],
+    run: &Run,
+) -> Result<Task<AnyVlp>> {
+    let lacks = || Fault::at("model.pretrained", "was saved without a tokenizer; save it with its `Preprocessing`");
+    let tokenizer = &preprocessing.texts.as_ref().ok_or_else(lacks)?.tokenizer;
+    let mask = ["[MASK]", "<mask>"].into_iter().find_map(|token| tokenizer.id(token));
+    preprocessing.images = preprocessing.images.take().map(ImageProcessor::uniform);
+    for example in firsts.iter().filter(|_| task.model().profile().vision.takes == VisualKind::Regions) {
+        preprocessing.check_extractor(example)?;
+        preprocessing.extractor = preprocessing.extractor.take().or(example.extractor.as_deref().map(Into::into));
+    }
+    let saved = preprocessing.answers.clone();
+    for table in tables {
+        if let (true, Some(id)) = (table["kind"] == MaskedLanguageConfig::KIND && table["mask_id"].is_null(), mask) {
+            table["mask_id"] = id.into();
+        }
+        let Some((kind, key)) = CLASSIFIERS.into_iter().find(|(kind, _)| table["kind"] == *kind) else { continue };
+        let most = table[key].as_u64().map_or(DEFAULT_ANSWERS, |most| most as usize);
+        let commonest = AnswerList::commonest(&run.sources, most);
+        // A saved model's list goes with its head, and so stays if it will do as well.
+        let serves = |saved: &AnswerList| {
+            saved.names().len() <= most && saved.coverage(&run.sources) >= commonest.coverage(&run.sources)
+        };
+        let answers = preprocessing.answers.take().filter(serves).unwrap_or(commonest);
+        match preprocessing.answers.insert(answers).names().len() {
+            0 => {
+                return Err(Fault::at(
+                    "objectives",
+                    format!("has `{kind}`, and the data has no {key}; add labelled items"),
+                )
+                .into());
+            }
+            count => table[key] = count.into(),
+        }
+        if let (AnswerClassificationConfig::KIND, None, Some(first)) = (kind, table.get("pictures"), firsts.first()) {
+            table["pictures"] = (1 + first.views.len()).into();
+        }
+    }
+    // A head's outputs stand for the answers of its own list, even where another is as long.
+    Ok(task.retain(|name, _| preprocessing.answers == saved || !is_classifier(name)))
 }
 
 /// transformers' format has room for no other loss than the model's own.
@@ -115,59 +194,26 @@ fn resumed_contrast(model: &Pretrained, tables: Vec<Value>) -> Result<Value, Fau
     Ok(resumed)
 }
 
-impl Pairs {
-    fn texts(&self) -> Option<&vlm_data::text::TextProcessor> {
-        match &self.origin {
-            Origin::Composed(preprocessing) => preprocessing.texts.as_ref(),
-            Origin::DualEncoder(model) => model.text_processor(),
-        }
-    }
-
-    /// Gives an objective's table what the tokenizer or the data decides.
-    fn complete(&mut self, table: &mut Value, run: &Run) -> Result<(), Fault> {
-        if table["kind"] == MaskedLanguageConfig::KIND && table["mask_id"].is_null() {
-            let mask = ["[MASK]", "<mask>"].into_iter().find_map(|token| self.texts()?.tokenizer.id(token));
-            mask.into_iter().for_each(|id| table["mask_id"] = id.into());
-        }
-        if table["kind"] == AnswerClassificationConfig::KIND {
-            let most = table["answers"].as_u64().map_or(DEFAULT_ANSWERS, |most| most as usize);
-            let commonest = AnswerList::commonest(&run.sources, most);
-            // A saved model's list goes with its head, and so stays if it will do as well.
-            let serves = |saved: &AnswerList| {
-                saved.count() <= most && saved.coverage(&run.sources) >= commonest.coverage(&run.sources)
-            };
-            let answers = self.answers.take().filter(serves).unwrap_or(commonest);
-            match self.answers.insert(answers).count() {
-                0 => {
-                    return Err(Fault::at(
-                        "objectives",
-                        "has `answer-classification`, and the data has no answers; add questions",
-                    ));
-                }
-                count => table["answers"] = count.into(),
-            }
-        }
-        Ok(())
-    }
-}
-
 impl Course for Pairs {
     type Model = Task<AnyVlp>;
     type Sample = Sample;
 
     fn prepare(&self, example: Example, augment: Option<&mut Rng>) -> vlm_data::Result<Sample> {
-        let maker = SampleMaker {
-            takes: self.profile.vision.takes,
-            images: match &self.origin {
-                Origin::Composed(preprocessing) => preprocessing.images.as_ref(),
-                Origin::DualEncoder(model) => model.image_processor(),
-            },
-            texts: self.texts().expect("it has been checked"),
-            tags: self.profile.fusion.reads_tags,
-            answers: self.answers.as_ref(),
-            frames: self.frames,
+        let (images, texts, answers) = match &self.origin {
+            Origin::Composed(it) => (it.images.as_ref(), it.texts.as_ref(), it.answers.as_ref()),
+            Origin::DualEncoder(model) => (model.image_processor(), model.text_processor(), None),
         };
-        maker.make(example, augment)
+        let (&Self { profile, replies, frames, .. }, texts) = (self, texts.expect("it has been checked"));
+        SampleMaker {
+            takes: profile.vision.takes,
+            images,
+            texts,
+            tags: profile.fusion.reads_tags,
+            answers,
+            replies,
+            frames,
+        }
+        .make(example, augment)
     }
 
     fn stack(&self, samples: Vec<Sample>, content: Content, device: &Device) -> Result<Batch> {
@@ -182,7 +228,6 @@ impl Course for Pairs {
                 model.save_trained(task.model(), contrastive.similarity(), folder)?;
             }
         }
-        let write = |answers| write_atomically(&folder.join(ANSWERS), |file| Ok(serde_json::to_writer(file, answers)?));
-        Ok(self.answers.iter().try_for_each(write)?)
+        Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! The library, from file to result.
 
 mod adapters;
+mod architectures;
 mod assistant;
 mod backbones;
 mod common;

@@ -166,6 +166,15 @@ fn a_saved_model_has_the_same_tensors_settings_and_vectors() {
 }
 
 #[test]
+fn siglips_sentencepiece_file_is_saved_even_where_another_tokenizer_is_read() {
+    let (copy, scratch) = (copy_of("siglip"), tempfile::tempdir().unwrap());
+    let converted = serde_json::to_value(&load("siglip").pretrained().text_processor().unwrap().tokenizer).unwrap();
+    std::fs::write(copy.path().join("tokenizer.json"), converted["tokenizer"].to_string()).unwrap();
+    exact().load(copy.path()).unwrap().save(scratch.path()).unwrap();
+    assert!(["spiece.model", "tokenizer.json"].iter().all(|name| scratch.path().join(name).is_file()));
+}
+
+#[test]
 fn half_a_model_is_not_saved() {
     let model = exact().towers(Towers::Image).load(fixture("clip")).unwrap();
     assert_mentions(model.save(tempfile::tempdir().unwrap()), &["tower"]);

@@ -1,5 +1,5 @@
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use vlm::eval::exam::{Exam, Manner, Report, Subject};
@@ -9,7 +9,7 @@ use super::log::Log;
 use crate::common::{Common, frame_count, positive};
 use crate::progress::Tally;
 
-/// The options of each task in which a model replies in words.
+/// The options of each task that is scored item by item.
 #[derive(Args)]
 pub struct Sitting {
     /// The annotations, or the folder of a format that has none
@@ -24,7 +24,7 @@ pub struct Sitting {
     /// VQA's annotations
     #[arg(long, value_name = "FILE")]
     answers: Option<PathBuf>,
-    /// Bottom-up-attention features, for a model that reads those
+    /// Features from `vlm regions` or bottom-up attention, for a model that reads those
     #[arg(long, value_name = "FILE|DIR")]
     features: Option<PathBuf>,
     /// COCO's instances, for a model that reads boxes or tags
@@ -61,8 +61,13 @@ pub struct Sitting {
     common: Common,
 }
 
-fn format(name: &str) -> serde_json::Result<Format> {
+pub fn format(name: &str) -> serde_json::Result<Format> {
     serde_json::from_value(name.to_lowercase().into())
+}
+
+/// The one that a file's extension names.
+pub fn format_of(path: &Path) -> Option<Format> {
+    format(path.extension()?.to_str()?).ok()
 }
 
 impl Sitting {
@@ -86,8 +91,7 @@ impl Sitting {
     }
 
     fn source(&self, native: Format) -> SourceConfig {
-        let by_extension = || format(self.data.extension()?.to_str()?).ok();
-        let mut source = SourceConfig::new(self.format.or_else(by_extension).unwrap_or(native), &self.data);
+        let mut source = SourceConfig::new(self.format.or(format_of(&self.data)).unwrap_or(native), &self.data);
         [source.pictures, source.answers, source.features, source.boxes, source.list] =
             [&self.images, &self.answers, &self.features, &self.boxes, &self.split].map(Clone::clone);
         source.splits = self.splits.clone();
@@ -97,6 +101,9 @@ impl Sitting {
 
 fn print(report: &Report, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "{} items", report.items)?;
-    report.scores.iter().try_for_each(|(name, score)| writeln!(out, "{score:6.1}  {name}"))?;
+    report
+        .scores
+        .iter()
+        .try_for_each(|(&name, score)| writeln!(out, "{score:6.*}  {name}", if name == "mae" { 3 } else { 1 }))?;
     report.by_type.iter().try_for_each(|(kind, score)| writeln!(out, "{score:6.1}    {}", kind.escape_debug()))
 }

@@ -2,17 +2,20 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use clap::Args;
-use vlm::Towers;
-use vlm::eval::Recall;
+use vlm::eval::exam::Manner;
+use vlm::eval::{Recall, RetrievalReport};
+use vlm::recipe::{Format, SourceConfig};
+use vlm::{Predictor, Towers};
 
-use crate::common::Common;
+use super::exam::{format, format_of};
+use crate::common::{Common, frame_count};
 use crate::progress::Tally;
 
 /// Recall at 1, 5 and 10, from captions to pictures and back
 #[derive(Args)]
 #[command(after_help = "Example: vlm eval retrieval --images val2017 --captions captions_val2017.json")]
 pub struct Retrieval {
-    /// The folder that holds the pictures
+    /// The folder that holds the pictures or videos
     #[arg(long, value_name = "DIR")]
     images: PathBuf,
     /// Flickr's token file, or COCO's caption JSON
@@ -21,19 +24,51 @@ pub struct Retrieval {
     /// A file that lists the pictures to use, one a line [default: every captioned picture]
     #[arg(long, value_name = "FILE")]
     split: Option<PathBuf>,
+    /// For a fused model: put each query's K nearest in order by its matching head
+    #[arg(long, value_name = "K")]
+    rerank: Option<usize>,
+    /// For a fused model: any `format` of a recipe's data, such as video-captions [default: COCO's or Flickr's, or by the extension]
+    #[arg(long, value_parser = format)]
+    format: Option<Format>,
+    /// For a fused model that reads region features: their file
+    #[arg(long, value_name = "FILE|DIR")]
+    features: Option<PathBuf>,
+    /// For a fused model: the frames that are sampled from a video
+    #[arg(long, value_name = "T", default_value_t = Manner::default().frames, value_parser = frame_count())]
+    frames: usize,
     #[command(flatten)]
     common: Common,
 }
 
 impl Retrieval {
-    pub fn run(&self, out: &mut impl Write) -> anyhow::Result<()> {
+    fn fused(&self, model: Predictor) -> anyhow::Result<RetrievalReport> {
+        let mut source =
+            SourceConfig::new(self.format.or(format_of(&self.captions)).unwrap_or(Format::Coco), &self.captions);
+        (source.pictures, source.list, source.features) =
+            (Some(self.images.clone()), self.split.clone(), self.features.clone());
+        let (model, mut tally) =
+            (model.with_manner(Manner { frames: self.frames, ..Manner::default() })?, Tally::new(None));
+        let hear = |outcome: vlm::data::Result<()>| drop(tally.record(outcome.map_err(Into::into)));
+        let report = vlm::eval::reranked_retrieval(&model, &source.open()?, self.rerank.unwrap_or(0), hear)?;
+        tally.finish("nothing was embedded").map(|()| report)
+    }
+
+    fn dual(&self) -> anyhow::Result<RetrievalReport> {
+        if self.rerank.is_some() || self.format.is_some() || self.features.is_some() {
+            let problem = "--rerank, --format and --features are for fused models, such as BLIP; leave them out";
+            return Err(vlm::Error::Argument(problem.into()).into());
+        }
         let data = vlm::data::read_captions(&self.captions, self.split.as_deref())?;
         let model = self.common.load(Towers::All)?;
         let mut tally = Tally::new(Some(data.iter().map(|item| 1 + item.captions.len()).sum()));
         let report = vlm::eval::retrieval(&model, &self.images, &data, |outcome| {
             drop(tally.record(outcome.map_err(Into::into)))
         })?;
-        tally.finish("nothing was embedded")?;
+        tally.finish("nothing was embedded").map(|()| report)
+    }
+
+    pub fn run(&self, out: &mut impl Write) -> anyhow::Result<()> {
+        let report = self.common.load_predictor()?.map_or_else(|| self.dual(), |model| self.fused(model))?;
         if self.common.json {
             return Ok(writeln!(out, "{}", serde_json::to_string(&report)?)?);
         }

@@ -22,7 +22,25 @@ pub(super) struct Row {
     pub words: Result<Words, String>,
     pub within: Within,
     pub kind: Option<String>,
+    pub extras: Option<Box<Extras>>,
 }
+
+/// What few rows have.
+#[derive(Default, PartialEq)]
+pub(super) struct Extras {
+    /// The names of further pictures.
+    pub views: Vec<String>,
+    pub choices: Vec<String>,
+    pub group: Option<String>,
+    pub boxes: Option<Vec<[f32; 4]>>,
+    pub tags: Option<String>,
+    pub subtitles: Option<String>,
+    /// Whether the name is a video's, and so may be a folder's.
+    pub is_video: bool,
+}
+
+/// A field of an example that has region features: the picture that they are of.
+pub(crate) struct RegionsOf(pub PathBuf);
 
 /// The part of a picture or a video that is meant.
 pub(super) enum Within {
@@ -33,7 +51,7 @@ pub(super) enum Within {
 
 impl Row {
     pub fn new(name: impl ToString, words: Words) -> Self {
-        Self { name: name.to_string(), words: Ok(words), within: Within::Whole, kind: None }
+        Self { name: name.to_string(), words: Ok(words), within: Within::Whole, kind: None, extras: None }
     }
 
     pub fn caption(name: impl ToString, caption: &str) -> Self {
@@ -45,7 +63,7 @@ impl Row {
     }
 
     pub fn bad(problem: String) -> Self {
-        Self { name: String::new(), words: Err(problem), within: Within::Whole, kind: None }
+        Self { name: String::new(), words: Err(problem), within: Within::Whole, kind: None, extras: None }
     }
 }
 
@@ -106,9 +124,9 @@ impl Listed {
     }
 
     /// A path is taken as it is. An id, or an address that has been downloaded, is looked for anywhere in the folder.
-    fn find(&self, name: &str) -> Result<PathBuf> {
+    fn find(&self, name: &str, is_video: bool) -> Result<PathBuf> {
         let direct = self.folder.join(if is_address(name) { file_name(name).into() } else { name.replace('\\', "/") });
-        if direct.is_file() || self.has_videos() && direct.is_dir() && direct != self.folder {
+        if direct.is_file() || is_video && direct.is_dir() && direct != self.folder {
             return Ok(direct);
         }
         let by_key = |key: &str| self.by_key.get_or_init(|| self.survey()).get(key);
@@ -156,10 +174,35 @@ impl Dataset for Listed {
     }
 
     fn get(&self, index: usize) -> Result<Example> {
-        let Row { name, words, within, kind } = &self.rows[index];
-        let mut example =
-            Example::of(name, None, Some(words.clone().map_err(|it| Error::content(&self.config.path, it))?));
-        example.kind = kind.clone();
+        let (Row { name, words, within, kind, extras }, none) = (&self.rows[index], Extras::default());
+        let words = Some(words.clone().map_err(|it| Error::content(&self.config.path, it))?);
+        let Extras { views, choices, group, boxes, tags, subtitles, is_video } = extras.as_deref().unwrap_or(&none);
+        let is_video = *is_video || self.has_videos();
+        let shown = self.show(name, within, is_video)?;
+        let seen = match (shown.seen, boxes) {
+            (Some(Seen::Picture(picture) | Seen::Boxed(picture, _)), Some(boxes)) => {
+                Some(Seen::Boxed(picture, boxes.clone()))
+            }
+            (seen, _) => seen,
+        };
+        Ok(Example {
+            seen,
+            words,
+            views: views.iter().map(|name| self.show(name, &Within::Whole, is_video)).collect::<Result<_>>()?,
+            choices: choices.clone(),
+            kind: kind.clone(),
+            group: group.clone(),
+            tags: tags.clone().or(shown.tags),
+            subtitles: subtitles.clone().or(shown.subtitles),
+            ..shown
+        })
+    }
+}
+
+impl Listed {
+    /// An example with no words.
+    fn show(&self, name: &str, within: &Within, is_video: bool) -> Result<Example> {
+        let mut example = Example::of(name, None, None);
         let objects = self.objects.as_ref().map(|all| {
             let lacks = || {
                 Error::content(
@@ -172,10 +215,11 @@ impl Dataset for Listed {
         let objects = objects.transpose()?;
         example.tags = objects.map(|objects| objects.tags.join(" "));
         if let Some(features) = &self.features {
-            return features.complete(key(name), example);
+            let picture = self.config.pictures.as_ref().and_then(|_| self.find(name, false).ok());
+            return features.complete(picture.into_iter().map(RegionsOf).fold(example, Example::with));
         }
 
-        let path = self.find(name)?;
+        let path = self.find(name, is_video)?;
         example.name = path.display().to_string();
         example.seen = Some(match (within, objects) {
             (Within::Pixels(part), _) => {
@@ -187,7 +231,7 @@ impl Dataset for Listed {
                 example.subtitles = self.subtitles(&path, Some(span))?;
                 Seen::Video(path, Some(span.clone()))
             }
-            _ if self.has_videos()
+            _ if is_video
                 || crate::video::looks_like_a_video(&path) && !crate::picture::looks_like_a_picture(&path) =>
             {
                 example.subtitles = self.subtitles(&path, None)?;

@@ -4,6 +4,7 @@ mod bottom_up;
 mod coco;
 mod folders;
 mod json_lines;
+mod labelled;
 mod listed;
 mod pairs;
 mod questions;
@@ -14,6 +15,8 @@ mod webdataset;
 
 use std::fmt;
 
+pub use bottom_up::{BOTTOM_UP, StoredRegions, write_regions};
+pub(super) use listed::RegionsOf;
 use listed::{Listed, Row};
 use serde::Deserialize;
 
@@ -33,6 +36,7 @@ pub(super) fn open(config: &SourceConfig) -> Result<Source> {
         Format::JsonLines => json_lines::read(path, config.columns.as_ref())?,
         Format::Vqa => questions::vqa(path, config.answers.as_deref().unwrap_or(path))?,
         Format::Gqa => questions::gqa(path)?,
+        Format::Nlvr2 => questions::nlvr2(path)?,
         Format::Llava => questions::llava(path)?,
         Format::VideoCaptions => videos::read(path, config.splits.as_deref())?,
     };

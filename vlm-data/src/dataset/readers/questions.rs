@@ -1,11 +1,12 @@
-//! The questions of VQA and GQA, and LLaVA's conversations.
+//! The questions of VQA, GQA and NLVR2, and LLaVA's conversations.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use serde::Deserialize;
 
-use super::{Id, Row, Texts};
+use super::listed::Extras;
+use super::{Id, Row, Texts, json_lines};
 use crate::dataset::Words;
 use crate::files::read_json;
 use crate::{Error, Result};
@@ -83,6 +84,26 @@ pub(super) fn gqa(path: &Path) -> Result<Vec<Row>> {
     };
     let questions = read_json::<BTreeMap<String, Question>>(path)?.into_values();
     Ok(questions.map(row).collect())
+}
+
+pub(super) fn nlvr2(path: &Path) -> Result<Vec<Row>> {
+    #[derive(Deserialize)]
+    struct Item {
+        identifier: String,
+        sentence: String,
+        label: String,
+    }
+
+    json_lines::each_object(path, |object| {
+        let Item { identifier, sentence, label } =
+            serde_json::from_str(object).map_err(|cause| format!("is not one of NLVR2's ({cause})"))?;
+        let [split, set, pair, writer] = identifier.split('-').collect::<Vec<_>>()[..] else {
+            return Err(format!("has the identifier {identifier:?}, which is not like `dev-850-0-1`"));
+        };
+        let [left, right] = [0, 1].map(|side| format!("{split}-{set}-{pair}-img{side}"));
+        let extras = Extras { views: vec![right], group: Some(format!("{split}-{set}-{writer}")), ..Extras::default() };
+        Ok(vec![Row { extras: Some(extras.into()), ..Row::question(left, sentence, vec![(label, 1.0)], None) }])
+    })
 }
 
 pub(super) fn llava(path: &Path) -> Result<Vec<Row>> {

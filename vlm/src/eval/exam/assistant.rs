@@ -4,7 +4,7 @@ use std::path::Path;
 
 use vlm_data::dataset::{Example, Words};
 
-use super::{Manner, Respondent, Subject};
+use super::{Given, Manner, Respondent, Subject};
 use crate::assistant::{Chat, Generation};
 use crate::eval::{TERSE, check_prompt};
 use crate::{Assistant, Error, LoadOptions, Result};
@@ -14,8 +14,8 @@ pub(super) struct Prompted {
     subject: Subject,
     prompt: String,
     manner: Manner,
-    /// The last picture's name and chat, since its questions usually come together.
-    shown: Option<(String, Chat)>,
+    /// The last pictures' names and chat, since their questions usually come together.
+    shown: Option<(Vec<String>, Chat)>,
 }
 
 impl Prompted {
@@ -24,7 +24,13 @@ impl Prompted {
             return Err(Error::Argument("beam search is for composed models; leave out the beams".into()));
         }
         let prompt = manner.prompt.as_deref().unwrap_or(match subject {
-            Subject::Answers => TERSE,
+            Subject::Answers | Subject::Classes => TERSE,
+            Subject::Choices => "{}",
+            Subject::Regions | Subject::Ratings | Subject::Frames => {
+                return Err(Error::Argument(
+                    "this task needs a model with a head for it; name one with `--model`".into(),
+                ));
+            }
             Subject::Captions => "Provide a one-sentence caption for the provided image.",
             Subject::TextRecognition => "What is written in the image? Reply with that text alone.",
             Subject::Translation => {
@@ -38,29 +44,37 @@ impl Prompted {
         Ok(Self { assistant, subject, prompt: prompt.into(), manner: manner.clone(), shown: None })
     }
 
-    fn reply(&mut self, example: &Example) -> Result<String> {
-        let (_, chat) = match self.shown.take().filter(|(name, _)| *name == example.name) {
+    fn reply(&mut self, example: &Example) -> Result<Given> {
+        let pictures = || [example].into_iter().chain(&example.views);
+        let names: Vec<_> = pictures().map(|it| it.name.clone()).collect();
+        let (_, chat) = match self.shown.take().filter(|(shown, _)| *shown == names) {
             Some(shown) => self.shown.insert(shown),
             None => {
                 let generation = Generation { max_tokens: self.manner.max_tokens, ..Generation::default() };
                 let mut chat = self.assistant.chat().with_generation(generation).with_tiles(self.manner.tiles);
-                chat.show_example(example, self.manner.frames)?;
-                self.shown.insert((example.name.clone(), chat))
+                pictures().try_for_each(|it| chat.show_example(it, self.manner.frames))?;
+                self.shown.insert((names, chat))
             }
         };
         let prompt = match &example.words {
             Some(Words::Question(question, _)) => self.prompt.replace("{}", question),
             _ => self.prompt.clone(),
         };
-        let reply =
-            chat.ask_aside(&example.subtitles.iter().fold(prompt, |prompt, it| format!("{it}\n{prompt}")))?.text;
+        let prompt = example.subtitles.iter().fold(prompt, |prompt, it| format!("{it}\n{prompt}"));
+        if self.subject == Subject::Choices {
+            let mut ranked = chat.choose(&prompt, &example.choices)?;
+            ranked.sort_by_key(|choice| choice.index);
+            return Ok(Given::Scores(ranked.iter().map(|choice| choice.score).collect()));
+        }
+        let reply = chat.ask_aside(&prompt)?.text;
         // Such a model writes "Yes." for "yes", and the official scorers expect answers in the data's own form.
-        Ok(if self.subject == Subject::Answers { reply.trim_end_matches('.').to_lowercase() } else { reply })
+        let is_terse = matches!(self.subject, Subject::Answers | Subject::Classes);
+        Ok(Given::Text(if is_terse { reply.trim_end_matches('.').to_lowercase() } else { reply }))
     }
 }
 
 impl Respondent for Prompted {
-    fn respond(&mut self, examples: &[Example]) -> Result<Vec<vlm_data::Result<String>>> {
+    fn respond(&mut self, examples: &[Example]) -> Result<Vec<vlm_data::Result<Given>>> {
         let reply = |example| match self.reply(example) {
             Err(Error::Data(unreadable)) => Ok(Err(unreadable)),
             reply => reply.map(Ok),

@@ -1,4 +1,4 @@
-//! Scoring what a model answers or writes about pictures, by each task's official metric.
+//! Scoring what a model answers, writes or picks out for pictures and videos, by each task's official metric.
 //!
 //! ```no_run
 //! use vlm::eval::exam::{Exam, Manner, Subject};
@@ -13,15 +13,16 @@
 //! ```
 
 mod assistant;
-mod composed;
+mod given;
 mod report;
 mod respondent;
 
 use std::collections::HashMap;
 
+pub use given::{Given, Timeline};
 pub use report::{Report, Response};
 pub use respondent::{Manner, Respondent};
-use vlm_data::dataset::{Example, Source, Words};
+use vlm_data::dataset::{Example, Label, Source, Words};
 
 use crate::{Error, Result};
 
@@ -40,12 +41,34 @@ pub enum Subject {
     Translation,
     /// The text in a picture, which is given as its caption: `character_error_rate`.
     TextRecognition,
+    /// One class for each item, which may have two pictures: `accuracy` and `f1`.
+    Classes,
+    /// One of several texts or pictures: `accuracy`, `mrr`, and where relevance is given, `ndcg`.
+    Choices,
+    /// The box that a text refers to: `accuracy`, at an overlap above a half.
+    Regions,
+    /// A number: `mae` and `correlation`.
+    Ratings,
+    /// Each frame's class: `frame_accuracy` and `step_recall`.
+    Frames,
 }
 
 impl Subject {
     /// Whether a text comes with each picture.
     fn asks(self) -> bool {
-        matches!(self, Self::Answers | Self::Translation)
+        !matches!(self, Self::Captions | Self::TextRecognition)
+    }
+
+    /// What each item must be.
+    fn item(self) -> &'static str {
+        match self {
+            Self::Answers | Self::Translation | Self::Classes => "a question with its answer",
+            Self::Captions | Self::TextRecognition => "a picture with its text",
+            Self::Choices => "a choice among texts or pictures",
+            Self::Regions => "a text with its `box`",
+            Self::Ratings => "one with a `value`",
+            Self::Frames => "a video with its `steps`",
+        }
     }
 }
 
@@ -65,9 +88,11 @@ pub struct Exam {
 struct Item {
     question: Option<String>,
     accepted: Vec<(String, f32)>,
+    label: Option<Label>,
     kind: Option<String>,
+    group: Option<String>,
     /// None if it has been skipped.
-    given: Option<String>,
+    given: Option<Given>,
 }
 
 impl Exam {
@@ -116,20 +141,27 @@ impl Exam {
             }
         }
         put(model, &mut waiting, &mut items, &mut hear)?;
-        Report::of(self.subject, &items, unread)
+        Report::of(self.subject, &items, unread)?
             .ok_or_else(|| self.fault("has no item that could be read; mend what was said of each"))
     }
 
     /// Leaves `example` with its question alone, or with no words.
     fn take_answers(&self, example: &mut Example) -> Result<Item> {
-        let (question, accepted) = match (example.words.take(), self.subject.asks()) {
-            (Some(Words::Question(question, accepted)), true) => (Some(question), accepted),
-            (Some(Words::Caption(caption)), false) => (None, vec![(caption, 1.0)]),
-            (_, true) => return Err(self.fault("has an item that is not a question with its answer; give only those")),
-            (_, false) => return Err(self.fault("has an item that is not a picture with its text; give only those")),
+        use Subject::*;
+
+        let (question, accepted, label) = match (example.words.take(), self.subject) {
+            (Some(Words::Question(question, accepted)), Answers | Translation | Classes) => {
+                (Some(question), accepted, None)
+            }
+            (Some(Words::Caption(caption)), Captions | TextRecognition) => (None, vec![(caption, 1.0)], None),
+            (Some(Words::Labelled(text, label @ Label::Choice { .. })), Choices)
+            | (Some(Words::Labelled(text, label @ Label::Region(_))), Regions)
+            | (Some(Words::Labelled(text, label @ Label::Number(_))), Ratings)
+            | (Some(Words::Labelled(text, label @ Label::Steps(_))), Frames) => (Some(text), Vec::new(), Some(label)),
+            _ => return Err(self.fault(&format!("has an item that is not {}; give only those", self.subject.item()))),
         };
         example.words = question.clone().map(|question| Words::Question(question, Vec::new()));
-        Ok(Item { question, accepted, kind: example.kind.take(), given: None })
+        Ok(Item { question, accepted, label, kind: example.kind.take(), group: example.group.take(), given: None })
     }
 
     fn fault(&self, problem: &str) -> Error {

@@ -3,12 +3,11 @@ use std::path::Path;
 use vlm_data::dataset::Example;
 use vlm_models::ModelKind;
 
-use super::Subject;
 use super::assistant::Prompted;
-use super::composed::Headed;
-use crate::{LoadOptions, Result};
+use super::{Given, Subject};
+use crate::{LoadOptions, Predictor, Result};
 
-/// A model that replies to examples in words. Implement it to score one of your own.
+/// A model that replies to examples. Implement it to score one of your own.
 pub trait Respondent {
     /// For each example, the reply to its question, or with no words, what is to be written for its picture.
     /// An example that cannot be read gets its own error, and is skipped.
@@ -16,7 +15,13 @@ pub trait Respondent {
     /// # Errors
     ///
     /// If the model fails.
-    fn respond(&mut self, examples: &[Example]) -> Result<Vec<vlm_data::Result<String>>>;
+    fn respond(&mut self, examples: &[Example]) -> Result<Vec<vlm_data::Result<Given>>>;
+}
+
+impl Respondent for (Predictor, Subject) {
+    fn respond(&mut self, examples: &[Example]) -> Result<Vec<vlm_data::Result<Given>>> {
+        self.0.predict(self.1, examples)
+    }
 }
 
 /// How a model is asked.
@@ -55,7 +60,11 @@ impl LoadOptions {
         vlm_core::Error::check_range("frames", manner.frames, 1..=vlm_data::video::MAX_FRAMES)?;
         let files = self.files(model.as_ref())?;
         Ok(match files.kind()? {
-            ModelKind::Composed => Box::new(Headed::load(self, &files, subject, manner)?),
+            ModelKind::Composed => {
+                let model = self.predictor_of(&files)?.with_manner(manner.clone())?;
+                model.head(subject)?;
+                Box::new((model, subject))
+            }
             _ => Box::new(Prompted::load(self, model.as_ref(), subject, manner)?),
         })
     }

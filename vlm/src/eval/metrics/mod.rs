@@ -1,4 +1,4 @@
-//! The field's official metrics, on what a model wrote. Each gives a fraction, which papers multiply by 100.
+//! The field's official metrics. Most give a fraction, which papers multiply by 100.
 //!
 //! ```
 //! use vlm::eval::metrics::{Written, caption_words, rouge_l};
@@ -10,6 +10,8 @@
 mod bleu;
 mod cider;
 mod edits;
+mod labels;
+mod ranks;
 mod vqa;
 mod words;
 
@@ -18,6 +20,8 @@ use std::collections::BTreeMap;
 pub use bleu::{caption_bleu, translation_bleu};
 pub use cider::cider_d;
 pub use edits::{character_error_rate, rouge_l};
+pub use labels::{correlation, macro_f1, mean_absolute_error};
+pub use ranks::{ndcg, rank};
 pub use vqa::vqa_accuracy;
 pub(super) use vqa::{ARTICLES, in_digits};
 pub use words::{caption_words, translation_words};

@@ -39,7 +39,7 @@ fn preprocessing_travels_with_the_weights() {
         let (text, tokenizer) = TextTransformer::pretrained(fixture(text), &device).unwrap();
         let fusion = zoo::fusion("cross", Widths::of(&vision, &text), &mut Init::new(&device, 0)).unwrap();
         let (model, folder) = (Vlp::new(vision, AnyText::new(text), fusion).unwrap(), tempfile::tempdir().unwrap());
-        let preprocessing = Preprocessing { images: Some(images), texts: Some(tokenizer) };
+        let preprocessing = Preprocessing::new(Some(images), Some(tokenizer));
         model.save(folder.path(), &preprocessing).unwrap();
         let (loaded, reloaded) =
             (Registry::default().load(folder.path(), &device).unwrap(), Preprocessing::load(folder.path()).unwrap());
@@ -50,7 +50,11 @@ fn preprocessing_travels_with_the_weights() {
     }
 }
 
-fn pooled(model: &AnyVlp, Preprocessing { images, texts: tokenizer }: &Preprocessing, texts: &[String]) -> Vec<f32> {
+fn pooled(
+    model: &AnyVlp,
+    Preprocessing { images, texts: tokenizer, .. }: &Preprocessing,
+    texts: &[String],
+) -> Vec<f32> {
     let pixels = images.as_ref().unwrap().prepare(&picture("448x224.png").into()).unwrap();
     let (boxes, features) = (vec![[0.1, 0.2, 0.6, 0.9], [0.5, 0.0, 1.0, 0.4]], pixels.values()[..10].into());
     let visual = match model.profile().vision.takes {

@@ -3,7 +3,7 @@ use std::path::Path;
 use serde_json::json;
 use tempfile::TempDir;
 use vlm::assistant::Generation;
-use vlm::eval::exam::{Exam, Manner, Report, Respondent, Subject};
+use vlm::eval::exam::{Exam, Given, Manner, Report, Respondent, Subject};
 use vlm::eval::metrics::{Written, caption_words, cider_d};
 use vlm::image::{Rgb, RgbImage};
 use vlm::recipe::{Example, Format, Recipe, Source, SourceConfig, Words};
@@ -15,13 +15,13 @@ use crate::training::write;
 struct Echo;
 
 impl Respondent for Echo {
-    fn respond(&mut self, examples: &[Example]) -> vlm::Result<Vec<vlm::data::Result<String>>> {
+    fn respond(&mut self, examples: &[Example]) -> vlm::Result<Vec<vlm::data::Result<Given>>> {
         let reply = |example: &Example| match &example.words {
             _ if example.name == "torn" => Err(example.fault("is torn")),
             Some(Words::Question(question, answers)) if answers.is_empty() => {
-                Ok(question.rsplit(' ').take(1).collect())
+                Ok(question.rsplit(' ').next().unwrap().into())
             }
-            None => Ok(example.name.clone()),
+            None => Ok(example.name.as_str().into()),
             Some(leaked) => panic!("it was shown {leaked:?}"),
         };
         Ok(examples.iter().map(reply).collect())
@@ -76,7 +76,9 @@ fn a_picture_is_asked_once_and_has_all_its_captions_wherever_they_lie() {
     for limit in [20, 99] {
         let mut heard = Vec::new();
         let exam = Exam::new(Subject::Captions, source.clone()).with_limit(limit);
-        let report = exam.run(&mut Echo, |it| heard.push(it.map_or("torn".into(), |it| it.given))).unwrap();
+        let report = exam
+            .run(&mut Echo, |it| heard.push(it.map_or("torn".into(), |it| it.given.text().unwrap().to_owned())))
+            .unwrap();
         let read = heard.iter().filter(|&name| name != "torn");
         let corpus: Vec<_> = read.map(|name| Written::new(name, captions(name), caption_words)).collect();
         assert_eq!(heard, names[..limit.min(40)]);
@@ -102,7 +104,7 @@ fn a_language_model_replies_as_in_a_chat_of_its_own() {
         (load(&manner).unwrap().respond(&examples).unwrap(), exact().load_assistant(fixture("smolvlm")).unwrap());
     let alone = asked.map(|(name, question)| {
         let mut chat = model.chat().with_generation(Generation { max_tokens: 5, ..Generation::default() });
-        Some(chat.show(picture(name)).ok()?.ask(&format!("{question} Say.")).unwrap().text)
+        Some(Given::Text(chat.show(picture(name)).ok()?.ask(&format!("{question} Say.")).unwrap().text))
     });
     assert!(replies.into_iter().map(Result::ok).eq(alone));
     assert_mentions(load(&Manner::default()).map(drop), &["the language"]);

@@ -95,3 +95,25 @@ fn beam_search_finds_what_transformers_does() {
     let short = BeamSearch::new(1, 3).with_max_tokens(1).run(&starts, predict).unwrap();
     assert!(short.iter().map(Vec::len).eq([2, 3, 2, 3, 2]));
 }
+
+#[test]
+fn metrics_of_classes_numbers_and_ranks_are_those_of_scikit_learn() {
+    #[derive(Deserialize)]
+    struct Cases {
+        classes: Vec<(u8, u8)>,
+        numbers: Vec<[f64; 2]>,
+        scores: Vec<Vec<f32>>,
+        right: Vec<usize>,
+        relevance: Vec<Vec<f32>>,
+        expected: [f64; 5],
+    }
+
+    let Cases { classes, numbers, scores, right, relevance, expected } =
+        read_json(&fixture("task-metrics.json")).unwrap();
+    let mean = |each: &dyn Fn(usize) -> f64| (0..scores.len()).map(each).sum::<f64>() / scores.len() as f64;
+    let reciprocal = mean(&|row| 1.0 / rank(scores[row].iter().zip((0..).map(|at| at == right[row]))).unwrap() as f64);
+    let gain = mean(&|row| ndcg(&scores[row], &relevance[row]));
+    let own = [macro_f1(&classes), mean_absolute_error(&numbers), correlation(&numbers), reciprocal, gain];
+    assert!(own.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-6), "{own:?} {expected:?}");
+    assert_eq!((rank([(1, true), (1, false)].into_iter()), ndcg(&[0.0, 0.0], &[1.0, 0.0])), (Some(2), 0.0));
+}

@@ -3,3 +3,4 @@
 mod exams;
 mod metrics;
 mod retrieval;
+mod tasks;

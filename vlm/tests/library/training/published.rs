@@ -59,7 +59,8 @@ fn slow_a_fusion_over_frozen_encoders_retrieves_matches_and_reads_the_picture() 
     let test = vlm::data::read_captions(&data.join("Flickr8k.token.txt"), Some(&data.join("Flickr_8k.testImages.txt")))
         .unwrap();
     let task = pack(Registry::default().load(out.path(), &host()).unwrap(), Precision::Auto);
-    let Preprocessing { images: Some(images), texts: Some(texts) } = Preprocessing::load(out.path()).unwrap() else {
+    let Preprocessing { images: Some(images), texts: Some(texts), .. } = Preprocessing::load(out.path()).unwrap()
+    else {
         panic!()
     };
     let sample = |it: &vlm::data::CaptionedImage| {

@@ -113,7 +113,7 @@ fn a_composed_model_embeds_as_it_was_trained_and_goes_on_to_answers() {
 
         let (out, picture) = (folder.join("out"), folder.join("1.png"));
         let (task, embedder) = (Registry::default().load(&out, &host()).unwrap(), exact().load(&out).unwrap());
-        let Preprocessing { images: Some(images), texts: Some(texts) } = Preprocessing::load(&out).unwrap() else {
+        let Preprocessing { images: Some(images), texts: Some(texts), .. } = Preprocessing::load(&out).unwrap() else {
             panic!()
         };
         let sample = Sample::new(images.prepare(&(&picture).into()).unwrap(), texts.prepare("a dog").unwrap());

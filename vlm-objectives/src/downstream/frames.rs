@@ -1,0 +1,72 @@
+use burn::config::Config;
+use burn::module::Module;
+use burn::tensor::Tensor;
+use vlm_core::settings::UNSET;
+use vlm_core::{Error, FrameLabels, Init, Loss, Objective, ObjectiveConfig, PartConfig, Pass, Profile, Result, Rng};
+
+use super::{beside_pooled, classify};
+use crate::frame_order::by_frame;
+use crate::heads::Head;
+use crate::requirements;
+
+/// The settings of [`FrameClassification`].
+#[derive(Config, Debug)]
+pub struct FrameClassificationConfig {
+    /// The number of classes, with any background.
+    pub classes: usize,
+}
+
+impl PartConfig for FrameClassificationConfig {
+    const KIND: &'static str = "frame-classification";
+
+    fn template() -> Option<Self> {
+        Some(Self::new(UNSET))
+    }
+}
+
+impl ObjectiveConfig for FrameClassificationConfig {
+    type Objective = FrameClassification;
+
+    fn init(&self, model: &Profile, init: &mut Init) -> Result<FrameClassification> {
+        requirements::require_frames(model)?;
+        Error::check_sizes(&[("classes", self.classes)])?;
+        let width = model.fusion.outputs.vision + model.fusion.pooled_width;
+        Ok(FrameClassification { head: Head::new(width, width, self.classes, init)? })
+    }
+}
+
+/// Classifies each frame of a clip, against its [`FrameLabels`]. Its metric is `accuracy`.
+#[derive(Module, Debug)]
+pub struct FrameClassification {
+    head: Head,
+}
+
+impl FrameClassification {
+    /// `[batch, frames, classes]`.
+    ///
+    /// # Errors
+    ///
+    /// If the batch has no frames, or the model fails.
+    pub fn logits(&self, pass: &Pass) -> Result<Tensor<3>> {
+        let ([_, frames], fused) = (pass.batch().visual().frames()?.1.dims(), pass.fused()?);
+        Ok(beside_pooled(&self.head, by_frame(&fused.streams.vision, frames)?, fused.pooled))
+    }
+}
+
+impl Objective for FrameClassification {
+    fn loss(&self, pass: &Pass, _: &mut Rng) -> Result<Loss> {
+        let (logits, (_, real)) = (self.logits(pass)?, pass.batch().visual().frames()?);
+        let [clips, frames, classes] = logits.dims();
+        let mut labels = vec![None; clips * frames];
+        for (clip, own) in pass.batch().optional_field::<FrameLabels>().enumerate() {
+            let (Some(FrameLabels(own)), count) = (own, real.in_row(clip).count()) else { continue };
+            if own.len() != count || own.iter().flatten().any(|&class| class >= classes) {
+                return Err(Error::Input(format!(
+                    "the `FrameLabels` of sample {clip} must be {count} classes below {classes}"
+                )));
+            }
+            real.in_row(clip).zip(own).for_each(|(frame, &class)| labels[clip * frames + frame] = class);
+        }
+        Ok(classify(logits.flatten(0, 1), labels.into_iter()))
+    }
+}
