@@ -45,7 +45,11 @@ GROUPS = {
     "metrics": [metrics.write, beams.write],
     "task-metrics": [task_metrics.write],
 }
-PUBLISHED = {"dual-encoders": published.write_dual_encoders, "backbones": published.write_backbones, "fused": fused.write_published,}
+PUBLISHED = {
+    "dual-encoders": published.write_dual_encoders,
+    "backbones": published.write_backbones,
+    "fused": fused.write_published,
+}
 
 
 def main() -> None:

@@ -65,7 +65,9 @@ def main() -> None:
                 part.save_pretrained(folder)
             for batch in arguments.batches:
                 inputs = {key: torch.cat([value] * batch) for key, value in sample.items()}
-                call: Callable[[], object] = partial(predict, name, model.to(arguments.device), inputs, arguments.device)
+                call: Callable[[], object] = partial(
+                    predict, name, model.to(arguments.device), inputs, arguments.device
+                )
                 theirs = batch / median_seconds(call)
                 options = ["--model", folder, "--device", arguments.device, "--batch", str(batch), "--json"]
                 ours = json.loads(subprocess.check_output([arguments.vlm, "bench", "fused", *options]))

@@ -103,7 +103,9 @@ impl Pretrained {
         let similarity = task.similarity().ok_or_else(|| refuse("the model has no `contrastive` objective"))?;
         let (similarity, (vision, text, fusion)) = (similarity.clone(), task.into_model().into_parts());
         let parts = text.downcast_ref::<TextTransformer>().cloned().zip(vlm_fusion::embeddings_of(&fusion));
-        let (text, dual) = parts.ok_or_else(|| refuse("the model's embeddings are not of a built-in kind"))?;
+        let (text, dual) = parts.ok_or_else(|| {
+            refuse("the model's embeddings come through its fusion's layers, or from parts of your own")
+        })?;
         let (vision, text) = Vlp::new(vision, text, dual).map_err(Error::settings(&path))?.into_towers();
         let (vision, text) = ((towers != Towers::Text).then_some(vision), (towers != Towers::Image).then_some(text));
         Ok(Self {

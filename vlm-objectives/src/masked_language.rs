@@ -36,7 +36,7 @@ impl PartConfig for MaskedLanguageConfig {
     const KIND: &'static str = "masked-language";
 
     fn template() -> Option<Self> {
-        Some(Self::new(UNSET as u32))
+        Some(Self::new(UNSET as u32).with_distillation(Some(DistillationConfig::new().with_ramp_steps(UNSET))))
     }
 }
 

@@ -97,7 +97,7 @@ impl Matching {
         if negatives.is_empty() {
             return Ok(Mean::empty(&pass.device()).into());
         }
-        self.tell_from(pass, pass.fuse_pairs(negatives)?)
+        Ok(self.tell_apart(pass.fused()?, pass.fuse_pairs(negatives)?))
     }
 
     /// Each pair is fused with the tags of a row that has others.
@@ -112,13 +112,14 @@ impl Matching {
             return Ok(Mean::empty(&pass.device()).into());
         }
         let (vision, text) = (pass.vision()?.rows(&rows), pass.text()?.rows(&rows));
-        self.tell_from(pass, pass.model().fuse(Streams { vision, text, tags: Some(tags.rows(&donors)) })?)
+        Ok(self.tell_apart(pass.fused()?, pass.model().fuse(Streams { vision, text, tags: Some(tags.rows(&donors)) })?))
     }
 
-    fn tell_from(&self, pass: &Pass, false_pairs: Fused) -> Result<Loss> {
-        let pooled = Tensor::cat(vec![pass.fused()?.pooled, false_pairs.pooled], 0);
-        let labels = (0..pooled.dims()[0]).map(|row| usize::from(row < pass.batch().size()));
-        Ok(losses::classification(self.logits(pooled), indices(labels, &pass.device()), 0.0))
+    fn tell_apart(&self, true_pairs: Fused, false_pairs: Fused) -> Loss {
+        let ([size, _], pooled) =
+            (true_pairs.pooled.dims(), Tensor::cat(vec![true_pairs.pooled, false_pairs.pooled], 0));
+        let labels = indices((0..pooled.dims()[0]).map(|row| usize::from(row < size)), &pooled.device());
+        losses::classification(self.logits(pooled), labels, 0.0)
     }
 
     fn logits(&self, pooled: Tensor<2>) -> Tensor<2> {

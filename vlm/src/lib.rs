@@ -94,3 +94,7 @@ struct DataGuide;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/evaluating.md")]
 struct EvaluatingGuide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/architectures.md")]
+struct ArchitecturesGuide;

@@ -87,13 +87,8 @@ impl Ask {
             let problem = "--temperature, --aggregate, --before-connector and --choices are for multimodal language models; leave them out";
             return Err(vlm::Error::Argument(problem.into()).into());
         }
-        let usual = Manner::default();
-        let manner = Manner {
-            beams: self.beams,
-            max_tokens: self.max_tokens,
-            frames: self.frames.unwrap_or(usual.frames),
-            ..usual
-        };
+        let manner =
+            Manner { beams: self.beams, max_tokens: self.max_tokens, frames: self.frames, ..Manner::default() };
         let answer = model.with_manner(manner)?.ask_file(&self.file, &self.question)?;
         let report = json!({"answer": answer, "prompt_tokens": null, "visual_tokens": null, "first_token_s": null, "tokens_per_s": null});
         Ok(if self.common.json { writeln!(out, "{report}") } else { writeln!(out, "{answer}") }?)

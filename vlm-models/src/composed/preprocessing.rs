@@ -23,13 +23,16 @@ pub struct Preprocessing {
     /// What made the region features that it was trained on, if that is known. It then takes no others.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub extractor: Option<String>,
+    /// The frames of each clip that it was trained on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub frames: Option<usize>,
     /// The names of a classifying head's outputs.
     #[serde(skip)]
     pub answers: Option<AnswerList>,
 }
 
 impl Preprocessing {
-    /// With no extractor and no answers.
+    /// With nothing else set.
     pub fn new(images: Option<ImageProcessor>, texts: Option<TextProcessor>) -> Self {
         Self { images, texts, ..Self::default() }
     }

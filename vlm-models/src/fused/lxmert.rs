@@ -47,7 +47,11 @@ impl Family for Lxmert {
             answers = (0..settings.num_qa_labels.0).map(|number| format!("LABEL_{number}")).collect();
         }
         let texts = Some(bert::processor(files, &text)?);
-        Ok(Preprocessing { images: None, texts, extractor: Some(BOTTOM_UP.into()), answers: Some(answers.into()) })
+        Ok(Preprocessing {
+            extractor: Some(BOTTOM_UP.into()),
+            answers: Some(answers.into()),
+            ..Preprocessing::new(None, texts)
+        })
     }
 
     fn parts(&self, source: &Source, import: &mut Import) -> Result<[Spec; 3]> {

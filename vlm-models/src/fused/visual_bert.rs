@@ -3,7 +3,6 @@
 use serde::Deserialize;
 use serde_json::json;
 use vlm_core::Spec;
-use vlm_data::dataset::BOTTOM_UP;
 use vlm_encoders::{Geometry, RegionEncoderConfig};
 use vlm_fusion::SingleStreamConfig;
 use vlm_objectives::MultipleChoiceConfig;
@@ -36,8 +35,7 @@ impl Family for VisualBert {
         let texts =
             bert::processor(uncased.as_ref().unwrap_or(files), &bert::config(source, &source.config, json!({}))?)?;
         uncased.iter().for_each(ModelFiles::remember);
-        let answers = Some(source.labels()?.into());
-        Ok(Preprocessing { images: None, texts: Some(texts), extractor: Some(BOTTOM_UP.into()), answers })
+        Ok(Preprocessing { answers: Some(source.labels()?.into()), ..Preprocessing::new(None, Some(texts)) })
     }
 
     fn parts(&self, source: &Source, import: &mut Import) -> Result<[Spec; 3]> {

@@ -1,5 +1,6 @@
 //! A dual encoder and a single stream in one model.
 
+use vlm_core::layers::TransformerConfig;
 use vlm_fusion::{ExpertsConfig, HybridConfig, SingleStreamConfig};
 use vlm_objectives::{ContrastiveConfig, MaskedVisionConfig, MatchingConfig, VisualTarget};
 
@@ -9,11 +10,15 @@ use crate::Design;
 use crate::composed::{around, spec};
 
 pub(super) fn flava(sizes: &Sizes) -> Design {
+    let stack = |depth| {
+        let layers = sizes.vit_layers(depth);
+        TransformerConfig { block: layers.block.with_norm_epsilon(1e-12), ..layers }
+    };
     // The fusion reads the encoders before their last norms, which only the embeddings have.
-    let (layers, mut dual) = (sizes.vit_layers(12).with_output_norm(false), sizes.class_tokens(768));
+    let (layers, mut dual) = (stack(12).with_output_norm(false), sizes.class_tokens(768));
     [dual.vision.norm_epsilon, dual.text.norm_epsilon] = [Some(layers.block.norm_epsilon); 2];
     let patches = sizes.patches([224, 16], layers.clone()).with_mask_token(true);
-    let fusion = SingleStreamConfig::new(sizes.vit_layers(6)).with_class_token(true).with_always_project(true);
+    let fusion = SingleStreamConfig::new(stack(6)).with_class_token(true).with_always_project(true);
     Design::new(spec(patches), spec(sizes.text(layers)), around(HybridConfig::new(dual), fusion))
         .with(1.0, ContrastiveConfig::new())
         .with(1.0, MatchingConfig::new())
@@ -27,7 +32,9 @@ pub(super) fn vlmo(sizes: &Sizes) -> Design {
     let experts = ExpertsConfig::new(layers.clone(), layers.depth.div_ceil(6));
     let patches = sizes.patches([224, 16], sizes.vit_layers(0).with_output_norm(false)).with_mask_token(true);
     let fusion = around(HybridConfig::new(sizes.class_tokens(768)).with_through_fusion(true), experts);
-    Design::new(spec(patches), spec(sizes.text(sizes.bert_layers(0))), fusion)
+    let mut words = sizes.text(sizes.bert_layers(0));
+    words.max_length = sizes.max_length.unwrap_or(40);
+    Design::new(spec(patches), spec(words), fusion)
         .with(1.0, ContrastiveConfig::new())
         .with(1.0, MatchingConfig::new().with_negatives(HARD))
         .with(1.0, sizes.masked_language())

@@ -94,7 +94,9 @@ impl Sizes {
 
     /// Each side's class token, projected.
     pub(super) fn class_tokens(&self, width: usize) -> DualEncoderConfig {
-        let readout = ReadoutConfig::new(PoolingConfig::ClassToken).with_projection(Some(self.scaled(width)));
+        let readout = ReadoutConfig::new(PoolingConfig::ClassToken)
+            .with_projection(Some(self.scaled(width)))
+            .with_projection_bias(true);
         DualEncoderConfig::new(readout.clone(), readout)
     }
 

@@ -60,6 +60,7 @@ impl Extraction {
         hear: impl FnMut(vlm_data::Result<&str>),
     ) -> Result<usize> {
         vlm_core::Error::check_range("most", selecting.most, 1..=100)?;
+        vlm_core::Error::check_range("threshold", selecting.threshold, 0.0..=1.0)?;
         let detector = detector.clone().with_threshold(0.0);
         self.store(find_images([&self.root]), &detector.extractor()?, out.as_ref(), hear, |path, name| {
             let mut found = detector.detect(path)?.best(selecting.most);
@@ -90,7 +91,9 @@ impl Extraction {
         out: impl AsRef<Path>,
         hear: impl FnMut(vlm_data::Result<&str>),
     ) -> Result<usize> {
-        let videos = if self.root.is_file() { vec![self.root.clone()] } else { find_videos(&self.root)? };
+        let mut videos = if self.root.is_file() { Vec::new() } else { find_videos(&self.root)? };
+        // It is then one video itself, or one video's frames.
+        videos.extend(videos.is_empty().then(|| self.root.clone()));
         self.store(videos.into_iter().map(Ok), extractor.extractor(), out.as_ref(), hear, |path, name| {
             let (regions, size) = extractor.extract(path)?;
             Ok(StoredRegions { name, size, regions, scores: None, tags: String::new() })

@@ -35,7 +35,7 @@ impl Predictor {
             Subject::Answers | Subject::Classes => {
                 (classifier.or(decoder).or(writer), "`answer-classification`, `reply-decoder` or `captioning`")
             }
-            Subject::Translation => (decoder.or(writer), "`reply-decoder` or `captioning`"),
+            Subject::Translation | Subject::Dialogue => (decoder.or(writer), "`reply-decoder` or `captioning`"),
             Subject::Captions | Subject::TextRecognition => (writer, "`captioning`"),
             Subject::Choices => (task.objective::<MultipleChoiceConfig>().map(Head::Chooser), "`multiple-choice`"),
             Subject::Regions => (task.objective::<RegionChoiceConfig>().map(Head::Pointer), "`region-choice`"),

@@ -77,7 +77,7 @@ impl Predictor {
     ///
     /// If `manner` has a prompt, or a number of frames that is out of range.
     pub fn with_manner(self, manner: Manner) -> Result<Self> {
-        vlm_core::Error::check_range("frames", manner.frames, 1..=vlm_data::video::MAX_FRAMES)?;
+        manner.frames_after(None)?;
         match manner.prompt {
             None => Ok(Self { manner, ..self }),
             Some(_) => Err(Error::Argument("a composed model takes no prompt; leave it out".into())),
@@ -142,7 +142,7 @@ impl Predictor {
             tags: profile.fusion.reads_tags,
             answers: None,
             replies: false,
-            frames: self.manner.frames,
+            frames: self.manner.frames_after(self.preprocessing.frames)?,
         };
         Ok(self.engine.workers.run(|| examples.par_iter().map(|it| maker.make(it.clone(), None)).collect()))
     }

@@ -50,7 +50,7 @@ pub(super) fn read(path: &Path) -> Result<Recipe> {
         defaults.learning_rate = FINE_TUNING_RATE;
     }
     let train = settings::read(&train, Some(defaults)).map_err(|it| file.locate(&Fault::under("train")(it)))?;
-    let mixing = mixing.unwrap_or(model.mixing());
+    let mixing = mixing.or(objectives.is_empty().then(|| model.mixing())).unwrap_or_default();
     let data_folder = file.folder().into();
     let recipe = Recipe { model, objectives, mixing, data, validation, train, run, data_folder, file: Some(file) };
     recipe.check().map_err(|fault| recipe.locate(fault.into())).map(|()| recipe)

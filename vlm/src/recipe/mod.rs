@@ -11,6 +11,7 @@
 
 mod dialogues;
 mod file;
+mod fitting;
 mod folder;
 mod page;
 mod pairs;

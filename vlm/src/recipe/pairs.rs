@@ -5,26 +5,16 @@ use std::path::Path;
 use burn::tensor::Device;
 use serde_json::{Value, json};
 use vlm_core::settings::Fault;
-use vlm_core::{AnyFusion, AnyText, Batch, ClassScores, Content, Init, Model, PartConfig, Profile, Rng, VisualKind};
+use vlm_core::{AnyFusion, AnyText, Batch, Content, Init, Model, PartConfig, Profile, Rng};
 use vlm_data::Sample;
-use vlm_data::dataset::{AnswerList, BOTTOM_UP, Example, SampleMaker, Seen, Source};
-use vlm_data::picture::ImageProcessor;
+use vlm_data::dataset::{Example, SampleMaker};
 use vlm_fusion::{AnyVlp, Vlp};
-use vlm_models::{Composed, ModelFiles, ModelKind, Preprocessing, Pretrained, Registry, Save, Sizes};
-use vlm_objectives::{
-    AnswerClassificationConfig, ContrastiveConfig, FrameClassificationConfig, MaskedLanguageConfig, ReplyDecoderConfig,
-    Task,
-};
+use vlm_models::{Composed, ModelFiles, ModelKind, Preprocessing, Pretrained, Registry, Save};
+use vlm_objectives::{ContrastiveConfig, ReplyDecoderConfig, Task};
 
+use super::fitting::{check_labels, first_example, fit_sizes, fit_to_data, is_classifier};
 use super::{Course, Recipe, Run};
 use crate::{LoadOptions, Result, Towers};
-
-/// As many as VQA's classifiers have.
-const DEFAULT_ANSWERS: usize = 3129;
-
-/// The kinds of head that have named classes, and the setting that counts them.
-const CLASSIFIERS: [(&str, &str); 2] =
-    [(AnswerClassificationConfig::KIND, "answers"), (FrameClassificationConfig::KIND, "classes")];
 
 pub(super) struct Pairs {
     origin: Origin,
@@ -99,80 +89,10 @@ pub(super) fn begin(
         task.check_takes(source.content())
             .map_err(|error| Fault::at("objectives", format!("for {}, {error}", source.name())))?;
     }
+    task.specs().iter().try_for_each(|objective| check_labels(&objective.spec, &run.sources))?;
     let replies = task.objective::<ReplyDecoderConfig>().is_some();
     let course = Pairs { origin, profile: task.model().profile(), replies, frames: run.config.frames };
     Ok((task.with_mixing(recipe.mixing), course, new_parts))
-}
-
-/// It stands for its source's extractor and sizes. A source that begins with many bad ones is given up later.
-fn first_example(source: &Source) -> Option<Example> {
-    source.examples().take(100).flatten().next()
-}
-
-fn is_classifier(name: &str) -> bool {
-    CLASSIFIERS.iter().any(|(kind, _)| name.starts_with(kind))
-}
-
-/// Gives a preset the sizes that stored regions decide.
-fn fit_sizes(sizes: &mut Sizes, example: &Example) {
-    if let Some(Seen::Regions(regions)) = &example.seen {
-        sizes.feature_width.get_or_insert(regions.width);
-    }
-    if let Some(scores) = example.fields.get().and_then(|ClassScores(all)| all.first()) {
-        sizes.classes.get_or_insert(scores.len());
-        sizes.background.get_or_insert(if example.extractor.as_deref() == Some(BOTTOM_UP) {
-            0
-        } else {
-            scores.len() - 1
-        });
-    }
-}
-
-/// Settles the extractor and the classes, and gives the objectives' `tables` what the tokenizer or the data decides.
-fn fit_to_data(
-    task: Task<AnyVlp>,
-    preprocessing: &mut Preprocessing,
-    tables: &mut [Value],
-    firsts: &[Example],
-    run: &Run,
-) -> Result<Task<AnyVlp>> {
-    let lacks = || Fault::at("model.pretrained", "was saved without a tokenizer; save it with its `Preprocessing`");
-    let tokenizer = &preprocessing.texts.as_ref().ok_or_else(lacks)?.tokenizer;
-    let mask = ["[MASK]", "<mask>"].into_iter().find_map(|token| tokenizer.id(token));
-    preprocessing.images = preprocessing.images.take().map(ImageProcessor::uniform);
-    for example in firsts.iter().filter(|_| task.model().profile().vision.takes == VisualKind::Regions) {
-        preprocessing.check_extractor(example)?;
-        preprocessing.extractor = preprocessing.extractor.take().or(example.extractor.as_deref().map(Into::into));
-    }
-    let saved = preprocessing.answers.clone();
-    for table in tables {
-        if let (true, Some(id)) = (table["kind"] == MaskedLanguageConfig::KIND && table["mask_id"].is_null(), mask) {
-            table["mask_id"] = id.into();
-        }
-        let Some((kind, key)) = CLASSIFIERS.into_iter().find(|(kind, _)| table["kind"] == *kind) else { continue };
-        let most = table[key].as_u64().map_or(DEFAULT_ANSWERS, |most| most as usize);
-        let commonest = AnswerList::commonest(&run.sources, most);
-        // A saved model's list goes with its head, and so stays if it will do as well.
-        let serves = |saved: &AnswerList| {
-            saved.names().len() <= most && saved.coverage(&run.sources) >= commonest.coverage(&run.sources)
-        };
-        let answers = preprocessing.answers.take().filter(serves).unwrap_or(commonest);
-        match preprocessing.answers.insert(answers).names().len() {
-            0 => {
-                return Err(Fault::at(
-                    "objectives",
-                    format!("has `{kind}`, and the data has no {key}; add labelled items"),
-                )
-                .into());
-            }
-            count => table[key] = count.into(),
-        }
-        if let (AnswerClassificationConfig::KIND, None, Some(first)) = (kind, table.get("pictures"), firsts.first()) {
-            table["pictures"] = (1 + first.views.len()).into();
-        }
-    }
-    // A head's outputs stand for the answers of its own list, even where another is as long.
-    Ok(task.retain(|name, _| preprocessing.answers == saved || !is_classifier(name)))
 }
 
 /// transformers' format has room for no other loss than the model's own.

@@ -51,9 +51,9 @@ pub struct Sitting {
     /// The most tokens in a reply
     #[arg(long, value_name = "N", default_value_t = Manner::default().max_tokens, value_parser = positive())]
     max_tokens: usize,
-    /// The frames that are sampled from a video
-    #[arg(long, value_name = "T", default_value_t = Manner::default().frames, value_parser = frame_count())]
-    frames: usize,
+    /// The frames that are sampled from a video [default: as in training, or 4]
+    #[arg(long, value_name = "T", value_parser = frame_count())]
+    frames: Option<usize>,
     /// Write every reply to this file, as JSON Lines; FILE.partial has them meanwhile
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,

@@ -12,7 +12,7 @@ use vlm::recipe::Format;
 
 #[derive(Subcommand)]
 pub enum Eval {
-    Retrieval(retrieval::Retrieval),
+    Retrieval(Box<retrieval::Retrieval>),
     /// Accuracy on VQA's questions, or on your own, in all and by type
     #[command(after_help = "Examples:\n  vlm eval vqa questions.json --answers annotations.json --images val2014\n  \
         vlm eval vqa questions.jsonl --model tuned")]
@@ -23,6 +23,9 @@ pub enum Eval {
     /// CIDEr-D, BLEU and ROUGE-L of a model's captions
     #[command(after_help = "Example: vlm eval captions captions_val2017.json --images val2017")]
     Captions(Box<Sitting>),
+    /// The same of its replies in a dialogue
+    #[command(after_help = "Example: vlm eval dialogue turns.jsonl")]
+    Dialogue(Box<Sitting>),
     /// BLEU of the translations of texts about pictures
     #[command(after_help = "Example: vlm eval translation test.jsonl --prompt 'Translate into German: {}'")]
     Translation(Box<Sitting>),
@@ -57,6 +60,7 @@ impl Eval {
             Self::Vqa(task) => task.run(Subject::Answers, Format::Vqa, out),
             Self::Gqa(task) => task.run(Subject::Answers, Format::Gqa, out),
             Self::Captions(task) => task.run(Subject::Captions, Format::Coco, out),
+            Self::Dialogue(task) => task.run(Subject::Dialogue, Format::JsonLines, out),
             Self::Translation(task) => task.run(Subject::Translation, Format::JsonLines, out),
             Self::TextRecognition(task) => task.run(Subject::TextRecognition, Format::JsonLines, out),
             Self::Classes(task) => task.run(Subject::Classes, Format::JsonLines, out),

@@ -30,12 +30,18 @@ pub struct Retrieval {
     /// For a fused model: any `format` of a recipe's data, such as video-captions [default: COCO's or Flickr's, or by the extension]
     #[arg(long, value_parser = format)]
     format: Option<Format>,
+    /// For a fused model: the splits to use, where the annotations name them, separated by commas
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    splits: Option<Vec<String>>,
+    /// For a fused model that reads boxes or tags: COCO's instances
+    #[arg(long, value_name = "FILE")]
+    boxes: Option<PathBuf>,
     /// For a fused model that reads region features: their file
     #[arg(long, value_name = "FILE|DIR")]
     features: Option<PathBuf>,
-    /// For a fused model: the frames that are sampled from a video
-    #[arg(long, value_name = "T", default_value_t = Manner::default().frames, value_parser = frame_count())]
-    frames: usize,
+    /// For a fused model: the frames that are sampled from a video [default: as in training, or 4]
+    #[arg(long, value_name = "T", value_parser = frame_count())]
+    frames: Option<usize>,
     #[command(flatten)]
     common: Common,
 }
@@ -46,6 +52,7 @@ impl Retrieval {
             SourceConfig::new(self.format.or(format_of(&self.captions)).unwrap_or(Format::Coco), &self.captions);
         (source.pictures, source.list, source.features) =
             (Some(self.images.clone()), self.split.clone(), self.features.clone());
+        (source.splits, source.boxes) = (self.splits.clone(), self.boxes.clone());
         let (model, mut tally) =
             (model.with_manner(Manner { frames: self.frames, ..Manner::default() })?, Tally::new(None));
         let hear = |outcome: vlm::data::Result<()>| drop(tally.record(outcome.map_err(Into::into)));
@@ -54,8 +61,13 @@ impl Retrieval {
     }
 
     fn dual(&self) -> anyhow::Result<RetrievalReport> {
-        if self.rerank.is_some() || self.format.is_some() || self.features.is_some() {
-            let problem = "--rerank, --format and --features are for fused models, such as BLIP; leave them out";
+        if self.rerank.is_some()
+            || self.format.is_some()
+            || self.splits.is_some()
+            || self.features.is_some()
+            || self.boxes.is_some()
+        {
+            let problem = "--rerank, --format, --splits, --features and --boxes are for fused models, such as BLIP; leave them out";
             return Err(vlm::Error::Argument(problem.into()).into());
         }
         let data = vlm::data::read_captions(&self.captions, self.split.as_deref())?;

@@ -29,10 +29,10 @@ pub(super) fn each_object(path: &Path, rows_of: impl Fn(&str) -> Result<Vec<Row>
 }
 
 fn rows_of(object: &str, given: Option<&[String; 2]>) -> Result<Vec<Row>, String> {
-    let object = Object::parse(object)?;
-    if let Some(words) = object.label(given)? {
-        return Ok(vec![object.row(given, words)?].into_iter().chain(object.rationale(given)?).collect());
+    let object = Object::parse(object, given)?;
+    if let Some(words) = object.label()? {
+        return Ok([object.row(words)?].into_iter().chain(object.rationale()?).collect());
     }
-    let captions = object.column::<Texts>(1, given).ok_or("has no text, under a key such as `caption`")?;
-    Vec::from(captions).iter().map(|caption| object.row(given, Words::Caption(caption.trim().into()))).collect()
+    let captions = object.column::<Texts>(1).ok_or("has no text, under a key such as `caption`")?;
+    Vec::from(captions).iter().map(|caption| object.row(Words::Caption(caption.trim().into()))).collect()
 }

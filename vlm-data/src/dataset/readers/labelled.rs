@@ -12,8 +12,6 @@ use crate::dataset::{Label, Step, Words};
 
 /// What is wrong with a line, worded to follow its number.
 type Result<T> = std::result::Result<T, String>;
-/// The keys of the path and the text, where they are not usual ones.
-type Given<'a> = Option<&'a [String; 2]>;
 
 /// The most choices or pictures of one item.
 const MOST_CANDIDATES: usize = 1024;
@@ -30,19 +28,22 @@ enum Class {
 pub(super) struct Object {
     keys: Vec<String>,
     values: Vec<Value>,
+    columns: [Option<usize>; 2],
 }
 
 impl Object {
-    pub fn parse(text: &str) -> Result<Self> {
+    /// Where the keys of the path and the text are `given`, no other is read.
+    pub fn parse(text: &str, given: Option<&[String; 2]>) -> Result<Self> {
         let object: Map<String, Value> =
             serde_json::from_str(text).map_err(|cause| format!("is not a JSON object ({cause})"))?;
-        let (keys, values) = object.into_iter().filter(|(_, value)| !value.is_null()).unzip();
-        Ok(Self { keys, values })
+        let (keys, values): (Vec<_>, _) = object.into_iter().filter(|(_, value)| !value.is_null()).unzip();
+        let columns = find_columns(&keys, given);
+        Ok(Self { keys: if given.is_some() { Vec::new() } else { keys }, values, columns })
     }
 
     /// The path's column, 0, or the text's, 1.
-    pub fn column<T: DeserializeOwned>(&self, side: usize, given: Given) -> Option<T> {
-        T::deserialize(&self.values[find_columns(&self.keys, given)[side]?]).ok()
+    pub fn column<T: DeserializeOwned>(&self, side: usize) -> Option<T> {
+        T::deserialize(&self.values[self.columns[side]?]).ok()
     }
 
     fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
@@ -55,9 +56,8 @@ impl Object {
         self.get(key).ok().flatten()
     }
 
-    fn text(&self, given: Given) -> Result<String> {
-        let question = if given.is_none() { self.get("question")? } else { None };
-        Ok(question.or_else(|| self.column(1, given)).unwrap_or_default())
+    fn text(&self) -> Result<String> {
+        Ok(self.get("question")?.or_else(|| self.column(1)).unwrap_or_default())
     }
 
     fn answers(&self) -> Result<Option<Vec<String>>> {
@@ -73,7 +73,7 @@ impl Object {
     }
 
     /// `None` if it has no label, and so is a caption.
-    pub fn label(&self, given: Given) -> Result<Option<Words>> {
+    pub fn label(&self) -> Result<Option<Words>> {
         let label = if let Some(choice) = self.choice()? {
             choice
         } else if let Some(corners) = self.get::<[f32; 4]>("box")? {
@@ -86,11 +86,10 @@ impl Object {
             let steps = steps?.filter(|steps| steps.iter().all(|step| step.start < step.end));
             Label::Steps(steps.ok_or("has a step that does not end after its start")?)
         } else {
-            // With `columns`, the line is a caption, whatever else it has.
-            let Some(answers) = self.answers()?.filter(|_| given.is_none()) else { return Ok(None) };
-            return Ok(Some(Words::Question(self.text(given)?, answers.into_iter().map(|it| (it, 1.0)).collect())));
+            let Some(answers) = self.answers()? else { return Ok(None) };
+            return Ok(Some(Words::Question(self.text()?, answers.into_iter().map(|it| (it, 1.0)).collect())));
         };
-        Ok(Some(Words::Labelled(self.text(given)?, label)))
+        Ok(Some(Words::Labelled(self.text()?, label)))
     }
 
     fn choice(&self) -> Result<Option<Label>> {
@@ -111,7 +110,7 @@ impl Object {
     }
 
     /// VCR's second question: why the right answer is right.
-    pub fn rationale(&self, given: Given) -> Result<Option<Row>> {
+    pub fn rationale(&self) -> Result<Option<Row>> {
         let Some(reasons) = self.get::<Vec<String>>("rationales")? else { return Ok(None) };
         let (Some(Label::Choice { right, .. }), Some(answers), Some(reason)) =
             (self.choice()?, self.get::<Vec<String>>("choices")?, self.get("rationale")?)
@@ -120,13 +119,13 @@ impl Object {
         };
         check_choice(reason, reasons.len())?;
         let label = Label::Choice { right: reason, relevance: Vec::new() };
-        let mut row = self.row(given, Words::Labelled(format!("{} {}", self.text(given)?, answers[right]), label))?;
+        let mut row = self.row(Words::Labelled(format!("{} {}", self.text()?, answers[right]), label))?;
         row.extras.get_or_insert_default().choices = reasons;
         Ok(Some(Row { kind: Some("QA→R".into()), ..row }))
     }
 
-    pub fn row(&self, given: Given, words: Words) -> Result<Row> {
-        let names = self.get::<Vec<Id>>("images")?.or_else(|| Some(vec![self.column(0, given)?]));
+    pub fn row(&self, words: Words) -> Result<Row> {
+        let names = self.get::<Vec<Id>>("images")?.or_else(|| Some(vec![self.column(0)?]));
         let mut names = names.into_iter().flatten().map(|name| name.to_string());
         let name = names.next().ok_or("has no path, under a key such as `image`")?;
         let has_rationales = self.get::<Value>("rationales")?.is_some();

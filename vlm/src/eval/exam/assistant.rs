@@ -25,7 +25,7 @@ impl Prompted {
         }
         let prompt = manner.prompt.as_deref().unwrap_or(match subject {
             Subject::Answers | Subject::Classes => TERSE,
-            Subject::Choices => "{}",
+            Subject::Choices | Subject::Dialogue => "{}",
             Subject::Regions | Subject::Ratings | Subject::Frames => {
                 return Err(Error::Argument(
                     "this task needs a model with a head for it; name one with `--model`".into(),
@@ -52,7 +52,8 @@ impl Prompted {
             None => {
                 let generation = Generation { max_tokens: self.manner.max_tokens, ..Generation::default() };
                 let mut chat = self.assistant.chat().with_generation(generation).with_tiles(self.manner.tiles);
-                pictures().try_for_each(|it| chat.show_example(it, self.manner.frames))?;
+                let frames = self.manner.frames_after(None)?;
+                pictures().try_for_each(|it| chat.show_example(it, frames))?;
                 self.shown.insert((names, chat))
             }
         };
@@ -62,6 +63,11 @@ impl Prompted {
         };
         let prompt = example.subtitles.iter().fold(prompt, |prompt, it| format!("{it}\n{prompt}"));
         if self.subject == Subject::Choices {
+            if example.choices.is_empty() {
+                return Err(Error::Argument(
+                    "a choice among pictures needs a model with `multiple-choice`; name one".into(),
+                ));
+            }
             let mut ranked = chat.choose(&prompt, &example.choices)?;
             ranked.sort_by_key(|choice| choice.index);
             return Ok(Given::Scores(ranked.iter().map(|choice| choice.score).collect()));

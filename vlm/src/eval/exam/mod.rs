@@ -37,6 +37,8 @@ pub enum Subject {
     Answers,
     /// Captions: `cider_d`, `bleu_1` to `bleu_4`, and `rouge_l`.
     Captions,
+    /// Replies to questions, which hold any earlier turns, by the metrics of captions.
+    Dialogue,
     /// The translation of a text about a picture, which is given as a question: `bleu`.
     Translation,
     /// The text in a picture, which is given as its caption: `character_error_rate`.
@@ -62,7 +64,7 @@ impl Subject {
     /// What each item must be.
     fn item(self) -> &'static str {
         match self {
-            Self::Answers | Self::Translation | Self::Classes => "a question with its answer",
+            Self::Answers | Self::Dialogue | Self::Translation | Self::Classes => "a question with its answer",
             Self::Captions | Self::TextRecognition => "a picture with its text",
             Self::Choices => "a choice among texts or pictures",
             Self::Regions => "a text with its `box`",
@@ -150,7 +152,7 @@ impl Exam {
         use Subject::*;
 
         let (question, accepted, label) = match (example.words.take(), self.subject) {
-            (Some(Words::Question(question, accepted)), Answers | Translation | Classes) => {
+            (Some(Words::Question(question, accepted)), Answers | Dialogue | Translation | Classes) => {
                 (Some(question), accepted, None)
             }
             (Some(Words::Caption(caption)), Captions | TextRecognition) => (None, vec![(caption, 1.0)], None),

@@ -84,7 +84,7 @@ fn measure(subject: Subject, items: &[&Item]) -> Option<(Scores, Vec<f64>)> {
         Subject::Answers => {
             (Vec::new(), texts()?.iter().map(|(given, accepted)| metrics::vqa_accuracy(given, accepted)).collect())
         }
-        Subject::Captions => {
+        Subject::Captions | Subject::Dialogue => {
             let corpus = corpus(metrics::caption_words)?;
             let bleu = ["bleu_1", "bleu_2", "bleu_3", "bleu_4"].into_iter().zip(metrics::caption_bleu(&corpus));
             (

@@ -35,13 +35,20 @@ pub struct Manner {
     pub beams: usize,
     /// The most tokens in a reply, 64 by default.
     pub max_tokens: usize,
-    /// The frames that are sampled from a video, 4 by default.
-    pub frames: usize,
+    /// The frames that are sampled from a video. By default, they are as many as in training if that is known, and else 4.
+    pub frames: Option<usize>,
 }
 
 impl Default for Manner {
     fn default() -> Self {
-        Self { prompt: None, tiles: true, beams: 1, max_tokens: 64, frames: 4 }
+        Self { prompt: None, tiles: true, beams: 1, max_tokens: 64, frames: None }
+    }
+}
+
+impl Manner {
+    pub(crate) fn frames_after(&self, trained: Option<usize>) -> vlm_core::Result<usize> {
+        let frames = self.frames.or(trained).unwrap_or(4);
+        vlm_core::Error::check_range("frames", frames, 1..=vlm_data::video::MAX_FRAMES).map(|()| frames)
     }
 }
 
@@ -57,7 +64,7 @@ impl LoadOptions {
         subject: Subject,
         manner: &Manner,
     ) -> Result<Box<dyn Respondent>> {
-        vlm_core::Error::check_range("frames", manner.frames, 1..=vlm_data::video::MAX_FRAMES)?;
+        manner.frames_after(None)?;
         let files = self.files(model.as_ref())?;
         Ok(match files.kind()? {
             ModelKind::Composed => {

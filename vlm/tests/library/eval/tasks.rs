@@ -76,7 +76,7 @@ impl Studio {
         let text = format!(
             "[model]\nvision = {vision}\ntext = {{ kind = 'transformer', {LAYERS} }}\ntokenizer = '{}'\n\
             fusion = {{ kind = 'cross-attention', {LAYERS} }}\n{objectives}[[data]]\nformat = {}\npath = 'train'\n\
-            [train]\nsteps = 300\nlearning_rate = 0.006\n[run]\nbatch_size = 16",
+            [train]\nsteps = 300\nlearning_rate = 0.006\n[run]\nbatch_size = 16\nframes = 3",
             fixture("bert").display(),
             json!(format),
         );
@@ -107,7 +107,7 @@ fn assert_learns(
     report
 }
 
-const VIDEO: &str = "kind = 'video', max_frames = 4";
+const VIDEO: &str = "kind = 'video', max_frames = 3";
 
 #[test]
 fn actions_are_classified_with_no_text() {
@@ -225,29 +225,55 @@ fn a_decoder_writes_replies() {
 
 #[test]
 fn videos_are_retrieved_and_reranking_follows_the_matching_head() {
-    let item =
-        |studio: &mut Studio, colour: usize| json!({"video": studio.clip(&[colour; 2]), "caption": NAMES[colour]});
+    let item = |studio: &mut Studio, [first, last]: [usize; 2]| json!({"video": studio.clip(&[first, first, last, last]), "caption": format!("{} {}", NAMES[first], ["two", "on", "sofa"][last])});
     let recall = |objectives: &[&str], depths: &[usize]| {
         let mut studio = Studio::new();
         studio.train((VIDEO, objectives, Format::JsonLines), |studio| {
-            let [colour, ..] = studio.colours();
-            item(studio, colour)
+            let colours = [(); 2].map(|()| studio.colours()[0]);
+            item(studio, colours)
         });
-        let lines: String = (0..3).map(|colour| format!("{}\n", item(&mut studio, colour))).collect();
-        write(studio.folder.path(), "three", lines + r#"{"video": "absent", "caption": "a"}"#);
+        let lines: String = (0..9).map(|it| format!("{}\n", item(&mut studio, [it / 3, it % 3]))).collect();
+        write(studio.folder.path(), "nine", lines + r#"{"video": "absent", "caption": "a"}"#);
         let model = exact().load_predictor(studio.folder.path().join("model")).unwrap();
         let at_depth = |&depth| {
-            let report = reranked_retrieval(&model, &studio.source(Format::JsonLines, "three"), depth, drop).unwrap();
-            assert_eq!((report.images, report.captions, report.skipped), (3, 3, 1));
+            let report = reranked_retrieval(&model, &studio.source(Format::JsonLines, "nine"), depth, drop).unwrap();
+            assert_eq!((report.images, report.captions, report.skipped), (9, 9, 1));
             (report.text_to_image.r1 + report.image_to_text.r1) / 2.0
         };
         depths.iter().map(at_depth).collect::<Vec<_>>()
     };
     // A head of weight 0 learns nothing, so it can only do harm, and none among one candidate.
-    let embedding = recall(&["'contrastive'", "'matching'\nweight = 0"], &[0, 1, 3]);
-    assert!(embedding[..2] == [100.0; 2] && embedding[2] < 100.0, "{embedding:?}");
-    let matching = recall(&["'contrastive'\nweight = 0", "'matching'"], &[0, 3]);
-    assert!(matching[0] < 100.0 && matching[1] == 100.0, "{matching:?}");
+    let embedding = recall(&["'contrastive'", "'matching'\nweight = 0"], &[0, 1, 9]);
+    assert!(embedding[..2] == [100.0; 2] && embedding[2] < 50.0, "{embedding:?}");
+    let matching = recall(&["'contrastive'\nweight = 0", "'matching'"], &[0, 9]);
+    assert!(matching[0] < 50.0 && matching[1] >= 85.0, "{matching:?}");
+}
+
+#[test]
+fn published_families_are_fine_tuned_with_their_heads_or_say_what_the_data_lacks() {
+    let mut studio = Studio::new();
+    let lines = ["yes", "no"]
+        .map(|answer| format!("{}\n", json!({"image": studio.picture([0, 1]), "question": "a", "answer": answer})));
+    let folder = studio.folder.path();
+    write(folder, "train", lines.concat());
+    let train = |model: &str, objectives: &str| {
+        let text = format!(
+            "[model]\npretrained = '{}'\n{objectives}\n[[data]]\nformat = 'jsonl'\npath = 'train'\n[train]\nsteps = 1\n[run]\nbatch_size = 2",
+            fixture(model).display()
+        );
+        let recipe = Recipe::read(write(folder, "recipe.toml", text))?;
+        recipe.train(recipe.run(folder.join(model))?, &exact(), |_| {})
+    };
+    assert_mentions(train("flava", ""), &["`masked-vision` needs class scores"]);
+    assert_mentions(train("flava", "[[objectives]]\nkind = 'regression'"), &["`regression` needs a `value`"]);
+    for (model, objectives) in [("blip-vqa", ""), ("vilt-vqa", "[[objectives]]\nkind = 'answer-classification'")] {
+        train(model, objectives).unwrap();
+        let [before, after] = [fixture(model), folder.join(model)].map(|it| {
+            let parameters = vlm::core::parameters(exact().load_predictor(it).unwrap().task(), None);
+            parameters.into_iter().flat_map(|it| crate::reference::values(it.values)).collect::<Vec<_>>()
+        });
+        assert!((1e-6..1e-4).contains(&distance(&before, &after)));
+    }
 }
 
 struct Fixed(Given);
@@ -279,6 +305,10 @@ fn fixed_replies_get_the_scores_that_their_definitions_give() {
     let boxes = [[0.0, 0.0, 1.0, 0.5], [0.0, 0.0, 1.0, 0.51], [0.0, 0.0, 640.0, 480.0]].map(|it| json!({"box": it}));
     let (scores, faults) = sit(Subject::Regions, Given::Region([0.0, 0.0, 1.0, 1.0]), &boxes).unwrap();
     assert!(scores == [50.0] && faults.contains("fractions"), "{scores:?} {faults}");
+
+    let (scores, _) =
+        sit(Subject::Dialogue, "it is red".into(), &[json!({"question": "a", "answer": "It is red."})]).unwrap();
+    assert_eq!((scores.len(), scores[5]), (6, 100.0));
 
     let frames = [(0.5, "a"), (1.5, "a"), (2.5, ""), (3.5, "")].map(|(at, class)| (at, class.into())).into();
     let timeline = Given::Frames(Timeline { frames, peaks: [("a".into(), 0.5), ("b".into(), 2.5)].into() });
