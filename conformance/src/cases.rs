@@ -36,6 +36,7 @@ impl Case {
 pub fn cases() -> Vec<Case> {
     let mut cases = Vec::new();
     cases.extend(zoo::EXTRACTORS.map(|name| Case::new(format!("encoder {name}"), move |run| extractor(name, run))));
+    cases.push(Case::new("encoder space-time", |run| extractor("space-time", run)));
     cases.push(Case::new("encoder text", |run| text(false, run)));
     cases.push(Case::new("encoder causal-text", |run| text(true, run)));
     cases.push(Case::new("encoder detr", detector));
@@ -46,6 +47,7 @@ pub fn cases() -> Vec<Case> {
     );
     cases.push(Case::new("layer gated-wide", wide_block));
     cases.extend(zoo::FUSIONS.map(|name| Case::new(format!("fusion {name}"), move |run| fusion(name, run))));
+    cases.push(Case::new("fusion experts", |run| fusion("experts", run)));
     cases.extend(zoo::OBJECTIVES.map(|name| Case::new(format!("objective {name}"), move |run| objective(name, run))));
     cases.push(Case::new("trainer", trainer));
     cases.extend(

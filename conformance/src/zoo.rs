@@ -48,6 +48,7 @@ pub fn extractor(name: &str, init: &mut Init) -> Result<AnyVision> {
         "dictionary" => AnyVision::new(dictionary.init(resnet(init)?, init)?),
         "region" => AnyVision::new(RegionEncoderConfig::new(5, layers(6, 1)).init(init)?),
         "roi" => AnyVision::new(RoiEncoderConfig::new(layers(6, 0)).init(resnet(init)?, init)?),
+        "space-time" => AnyVision::new(SpaceTimeEncoderConfig::new(8, 4, 3, layers(6, 1)).init(init)?),
         "pooled-video" => AnyVision::new(video.init(patch.init(init)?, init)?),
         "dense-video" => {
             AnyVision::new(video.with_pooling(None).init(dictionary.init(patch.init(init)?, init)?, init)?)
@@ -67,6 +68,7 @@ pub fn fusion(name: &str, widths: Widths, init: &mut Init) -> Result<AnyFusion> 
             CoAttentionConfig::new(TransformerConfig::post_norm(8, 2, 2)).with_shared(true).init(widths, init)?,
         ),
         "cross" => AnyFusion::new(cross.init(widths, init)?),
+        "experts" => AnyFusion::new(ExpertsConfig::new(layers(8, 2), 1).init(widths, init)?),
         "dual" => AnyFusion::new(dual.init(widths, init)?),
         "hybrid" => AnyFusion::new(HybridConfig::new(dual).init(co.init(widths, init)?, init)?),
         _ => unreachable!("{name}"),
@@ -140,7 +142,7 @@ fn sample(extractor: &str, count: usize, rng: &mut Rng) -> Sample {
         "region" => (Regions { width: 5, features: (0..5 * count).map(|_| rng.f32()).collect(), boxes }.into(), count),
         "roi" => (VisualSample::Boxed(picture(rng), boxes), count),
         "pooled-video" => (VisualSample::Frames((0..frames).map(|_| picture(rng)).collect()), frames),
-        "dense-video" => (VisualSample::Frames((0..frames).map(|_| picture(rng)).collect()), 6 * frames),
+        "dense-video" | "space-time" => (VisualSample::Frames((0..frames).map(|_| picture(rng)).collect()), 6 * frames),
         _ => (picture(rng).into(), 6),
     };
     let distribution = |_| {

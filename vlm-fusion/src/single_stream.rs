@@ -20,7 +20,7 @@ pub struct SingleStreamConfig {
     /// Whether each modality is projected even where it has the width already, as in FLAVA.
     #[config(default = false)]
     pub always_project: bool,
-    /// Whether the mean of the picture's tokens is added to every word, as in VL-BERT.
+    /// Whether the mean of the picture's tokens is added to every word, times a learned gain, as in VL-BERT.
     #[config(default = false)]
     pub picture_on_words: bool,
 }
@@ -46,6 +46,7 @@ impl SingleStreamConfig {
         Ok(SingleStream {
             inlets: inlets(inputs, Widths::equal(transformer.width()), init),
             modalities: init.random([2 + usize::from(self.tags), transformer.width()], 0.02),
+            picture_gain: self.picture_on_words.then(|| init.constant([transformer.width()], 0.0)),
             class_token: self.class_token.then(|| init.random([transformer.width()], 0.02)),
             transformer,
             config: self.clone(),
@@ -60,6 +61,8 @@ pub struct SingleStream {
     /// For vision, text and tags.
     modalities: Param<Tensor<2>>,
     class_token: Option<Param<Tensor<1>>>,
+    /// It starts at zero, or the picture would drown the words.
+    picture_gain: Option<Param<Tensor<1>>>,
     transformer: Transformer,
     #[module(skip)]
     config: SingleStreamConfig,
@@ -86,8 +89,8 @@ impl Fusion for SingleStream {
     fn fuse(&self, streams: Streams) -> Result<Fused> {
         let marked = |tokens: Tokens, row| tokens.map(|x| x + self.modalities.val().narrow(0, row, 1).unsqueeze());
         let (vision, mut text) = (self.inlets.vision(&streams.vision), self.inlets.text(&streams.text));
-        if self.config.picture_on_words {
-            text = text.map(|x| x + vision.mean().unsqueeze_dim(1));
+        if let Some(gain) = &self.picture_gain {
+            text = text.map(|x| x + vision.mean().unsqueeze_dim(1) * gain.val().unsqueeze());
         }
         let (vision, text) = (marked(vision, 0), marked(text, 1));
         let tags = streams.tags.filter(|_| self.config.tags).map(|tags| marked(self.inlets.text(&tags), 2));

@@ -129,7 +129,7 @@ impl SourceConfig {
         let has_whole_pictures = is_listed && !matches!(format, VisualGenome | VideoCaptions);
         let settings = [
             ("pictures", self.pictures.is_some(), is_listed),
-            ("features", self.features.is_some(), has_whole_pictures),
+            ("features", self.features.is_some(), has_whole_pictures || format == VideoCaptions),
             ("boxes", self.boxes.is_some(), has_whole_pictures),
             ("answers", self.answers.is_some(), format == Vqa),
             ("subtitles", self.subtitles.is_some(), format == VideoCaptions),

@@ -15,7 +15,7 @@ pub use answer_list::AnswerList;
 pub use config::{Format, SourceConfig};
 pub use example::{Example, Label, Seen, Step, Words};
 pub use loader::{Drawn, Loader, LoaderPosition};
-pub use readers::{BOTTOM_UP, StoredRegions, write_regions};
+pub use readers::{BOTTOM_UP, StoredRegions, check_regions_path, write_regions};
 pub use sample_maker::{FrameMoments, SampleMaker};
 use vlm_core::Content;
 

@@ -26,6 +26,8 @@ pub struct SampleMaker<'a> {
     pub answers: Option<&'a AnswerList>,
     /// Whether a question's best answer is a [`Reply`]. With neither, it ends the text, whose [`Prompt`] the question is.
     pub replies: bool,
+    /// The pictures that a question must have, if that is fixed. A choice may have any number, and all else has one.
+    pub pictures: Option<usize>,
     /// The frames of a clip.
     pub frames: usize,
 }
@@ -42,6 +44,17 @@ impl SampleMaker<'_> {
         {
             return Err(example.fault("has a blank text; write one"));
         }
+        let wanted = match &example.words {
+            Some(Words::Labelled(_, Label::Choice { .. })) => None,
+            Some(Words::Question(..)) => self.pictures,
+            _ => Some(1),
+        };
+        if let Some(wanted) = wanted.filter(|&wanted| wanted != 1 + example.views.len()) {
+            return Err(example.fault(format!(
+                "is one of {}, and the model takes {wanted} pictures at once; give that many",
+                1 + example.views.len()
+            )));
+        }
         let (mut fields, named) = (example.fields.clone(), |error| example.fault(error));
         let text = self.text(&example, &mut fields).map_err(named)?;
         let joined = |second: Option<&str>| match (second, &example.subtitles) {
@@ -52,6 +65,11 @@ impl SampleMaker<'_> {
         };
         let choices = example.choices.iter().map(|it| joined(Some(it))).collect::<Result<_>>().map_err(named)?;
         let ids = joined(None).map_err(named)?;
+        if matches!(example.words, Some(Words::Question(..) | Words::Labelled(..))) && fields.get::<Prompt>().is_none()
+        {
+            // None of it is to be written.
+            fields.insert(Prompt(ids.ids.len()));
+        }
         let mut sample = self.showing(&example, &ids, fields, augment.as_deref_mut())?;
         let view = |view: &Example| self.showing(view, &ids, view.fields.clone(), augment.as_deref_mut());
         (sample.views, sample.choices) = (example.views.iter().map(view).collect::<Result<_>>()?, choices);
@@ -67,9 +85,10 @@ impl SampleMaker<'_> {
         }
         let (question, answers) = match &example.words {
             None => return Ok(String::new()),
-            Some(Words::Caption(text) | Words::Labelled(text, _)) => return Ok(text.clone()),
+            Some(Words::Caption(text)) => return Ok(text.clone()),
+            Some(Words::Labelled(text, _)) => return self.fitted(text, example, 0),
             Some(Words::Dialogue(turns)) => return Ok(turns.as_flattened().join(" ")),
-            Some(Words::Question(question, answers)) => (question.clone(), answers),
+            Some(Words::Question(question, answers)) => (question, answers),
         };
         if let Some(list) = self.answers {
             let known = answers.iter().filter_map(|(answer, score)| Some((list.number(answer)?, *score)));
@@ -81,10 +100,19 @@ impl SampleMaker<'_> {
             fields.insert(Reply(ids[words.start..ids.len().min(words.end + 1)].into()));
         }
         if self.answers.is_some() || self.replies {
-            return Ok(question);
+            return self.fitted(question, example, 0);
         }
+        // The same room for the answer, whether or not that is known.
+        let question = self.fitted(question, example, self.texts.max_length / 4)?;
         fields.insert(Prompt(self.texts.prepare(&question)?.words.end.max(1)));
         Ok(answers.iter().take(1).fold(question, |question, (answer, _)| format!("{question} {answer}")))
+    }
+
+    /// As much of a question's end as leaves room for `reserved` tokens, or for the longest choice.
+    fn fitted(&self, question: &str, example: &Example, reserved: usize) -> Result<String> {
+        let lengths = example.choices.iter().map(|choice| self.texts.prepare(choice).map(|it| it.words.len() + 1));
+        let longest = lengths.collect::<Result<Vec<_>>>()?.into_iter().max();
+        Ok(self.texts.keep_end(question, longest.unwrap_or(reserved).min(self.texts.max_length / 2))?.into())
     }
 
     fn label(&self, label: &Label, fields: &mut Fields) {
@@ -119,7 +147,7 @@ impl SampleMaker<'_> {
             (Some(Seen::Regions(regions)), VisualKind::Regions, _) => return Ok(regions.clone().into()),
             (_, VisualKind::Regions, _) | (.., None) => {
                 return Err(
-                    example.fault("has no region features, which the model reads; give the source its `features`")
+                    example.fault("has no region features, which the model reads; give them as the `features` of a recipe or of `vlm eval`")
                 );
             }
             (Some(Seen::Regions(regions)), VisualKind::Boxed, Some(images)) => {

@@ -65,6 +65,24 @@ impl TextProcessor {
         }
     }
 
+    /// The end of `text` that leaves room for `reserved` more tokens. A long question's history comes first, and is what can be spared.
+    ///
+    /// # Errors
+    ///
+    /// As [`prepare`](Self::prepare).
+    pub fn keep_end<'a>(&self, text: &'a str, reserved: usize) -> Result<&'a str> {
+        let room = self.max_length.saturating_sub(self.tokenizer.markers().iter().sum::<usize>() + reserved);
+        let fits = |ids: TokenIds| !ids.truncated && ids.words.len() <= room;
+        if text.is_empty() || fits(self.prepare(text)?) {
+            return Ok(text);
+        }
+        let starts: Vec<_> = text.char_indices().map(|(at, _)| at).collect();
+        let first = starts.partition_point(|&at| !self.prepare(&text[at..]).is_ok_and(fits));
+        let kept = &text[starts.get(first).copied().unwrap_or(text.len())..];
+        // From a whole word, in a language that has spaces.
+        Ok(kept.split_once(' ').map_or(kept, |(_, rest)| rest))
+    }
+
     /// Two texts as one input, the second as segment 1. If they are too long, the longer loses words first.
     ///
     /// # Errors

@@ -3,8 +3,8 @@ use burn::module::{Module, Param};
 use burn::tensor::{Tensor, TensorData};
 use vlm_core::settings::UNSET;
 use vlm_core::{
-    Answers, Error, Fused, Init, Loss, Mean, Objective, ObjectiveConfig, PartConfig, Pass, Profile, Result, Rng,
-    Selection, Streams, Text, indices,
+    Answers, Error, Fused, Init, Loss, Mean, Objective, ObjectiveConfig, PartConfig, Pass, Profile, Result,
+    RightChoice, Rng, Selection, Streams, Text, indices,
 };
 
 use crate::heads::{Head, HeadConfig};
@@ -69,9 +69,15 @@ impl AnswerClassification {
     pub fn logits(&self, pass: &Pass) -> Result<Tensor<2>> {
         let (batch, further) = (pass.batch(), self.config.pictures - 1);
         let owners = batch.views().map_or(&[][..], |views| &views.rows);
-        if !owners.iter().copied().eq((0..batch.size() * further).map(|view| view / further)) {
-            let problem =
-                format!("it takes {} pictures in each sample; set `pictures` to the data's number", further + 1);
+        // Beside a head for one picture, the batch may have choices among several.
+        let chooses: Vec<_> = batch.optional_field::<RightChoice>().map(|it| further == 0 && it.is_some()).collect();
+        if !owners
+            .iter()
+            .copied()
+            .filter(|&row| !chooses[row])
+            .eq((0..batch.size() * further).map(|view| view / further))
+        {
+            let problem = format!("it takes {} pictures in each sample; give each that many", further + 1);
             return Err(Error::Input(problem));
         }
         let mut vectors = vec![self.summary(pass.fused()?, batch.text())?];

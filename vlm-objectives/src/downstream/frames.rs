@@ -2,7 +2,10 @@ use burn::config::Config;
 use burn::module::Module;
 use burn::tensor::Tensor;
 use vlm_core::settings::UNSET;
-use vlm_core::{Error, FrameLabels, Init, Loss, Objective, ObjectiveConfig, PartConfig, Pass, Profile, Result, Rng};
+use vlm_core::{
+    Error, FrameLabels, Init, Loss, Objective, ObjectiveConfig, PartConfig, Pass, Profile, Result, Rng, Selection,
+    Visual, VisualKind,
+};
 
 use super::{beside_pooled, classify};
 use crate::frame_order::by_frame;
@@ -28,14 +31,16 @@ impl ObjectiveConfig for FrameClassificationConfig {
     type Objective = FrameClassification;
 
     fn init(&self, model: &Profile, init: &mut Init) -> Result<FrameClassification> {
-        requirements::require_frames(model)?;
+        if model.vision.takes != VisualKind::Regions {
+            requirements::require_frames(model)?;
+        }
         Error::check_sizes(&[("classes", self.classes)])?;
         let width = model.fusion.outputs.vision + model.fusion.pooled_width;
         Ok(FrameClassification { head: Head::new(width, width, self.classes, init)? })
     }
 }
 
-/// Classifies each frame of a clip, against its [`FrameLabels`]. Its metric is `accuracy`.
+/// Classifies each frame of a clip, or each stored window of one, against its [`FrameLabels`]. Its metric is `accuracy`.
 #[derive(Module, Debug)]
 pub struct FrameClassification {
     head: Head,
@@ -48,14 +53,21 @@ impl FrameClassification {
     ///
     /// If the batch has no frames, or the model fails.
     pub fn logits(&self, pass: &Pass) -> Result<Tensor<3>> {
-        let ([_, frames], fused) = (pass.batch().visual().frames()?.1.dims(), pass.fused()?);
+        let ([_, frames], fused) = (real_frames(pass)?.dims(), pass.fused()?);
         Ok(beside_pooled(&self.head, by_frame(&fused.streams.vision, frames)?, fused.pooled))
+    }
+}
+
+fn real_frames(pass: &Pass) -> Result<Selection> {
+    match pass.batch().visual() {
+        Visual::Regions(_, windows) => Ok(windows.real().clone()),
+        other => Ok(other.frames()?.1),
     }
 }
 
 impl Objective for FrameClassification {
     fn loss(&self, pass: &Pass, _: &mut Rng) -> Result<Loss> {
-        let (logits, (_, real)) = (self.logits(pass)?, pass.batch().visual().frames()?);
+        let (logits, real) = (self.logits(pass)?, real_frames(pass)?);
         let [clips, frames, classes] = logits.dims();
         let mut labels = vec![None; clips * frames];
         for (clip, own) in pass.batch().optional_field::<FrameLabels>().enumerate() {

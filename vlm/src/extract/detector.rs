@@ -1,3 +1,4 @@
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -65,7 +66,8 @@ impl LoadOptions {
     /// As [`Embedder::load`](crate::Embedder::load).
     pub fn load_detector(&self, model: impl AsRef<Path>) -> Result<Detector> {
         let (model, engine, options) = (model.as_ref(), self.engine()?, self.for_detector());
-        let loaded = if model.is_file() {
+        let is_weights = |extension: &OsStr| ["pth", "pt", "safetensors"].iter().any(|known| extension == *known);
+        let loaded = if model.is_file() || !model.is_dir() && model.extension().is_some_and(is_weights) {
             let (network, processor) = FasterRcnn::from_weights(model, &engine.device)?;
             (Network::FasterRcnn(engine.run(|| pack(network, options.precision)).into()), processor)
         } else {

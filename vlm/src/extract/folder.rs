@@ -1,8 +1,8 @@
 use std::path::{Path, PathBuf};
 
-use vlm_data::dataset::{StoredRegions, write_regions};
-use vlm_data::files::{check_replaceable, folder_of, write_atomically};
-use vlm_data::picture::find_images;
+use vlm_data::dataset::{StoredRegions, check_regions_path, write_regions};
+use vlm_data::files::{folder_of, write_atomically};
+use vlm_data::picture::{Size, find_images};
 use vlm_data::video::find_videos;
 
 use super::{Detector, WindowExtractor};
@@ -41,10 +41,10 @@ impl Extraction {
     ///
     /// # Errors
     ///
-    /// If not, or if `out` is an existing file whose name does not end in `.tsv`.
+    /// If not, or if `out` is an existing file of another kind.
     pub fn check(&self, out: &Path) -> Result<()> {
         self.root.metadata().map_err(vlm_data::Error::reading(&self.root))?;
-        Ok(check_replaceable(out, &["tsv"])?)
+        Ok(check_regions_path(out)?)
     }
 
     /// Stores each picture's regions in `out`, whole or not at all, and counts the pictures. `hear` gets each one's name, or why it is skipped.
@@ -95,7 +95,8 @@ impl Extraction {
         // It is then one video itself, or one video's frames.
         videos.extend(videos.is_empty().then(|| self.root.clone()));
         self.store(videos.into_iter().map(Ok), extractor.extractor(), out.as_ref(), hear, |path, name| {
-            let (regions, size) = extractor.extract(path)?;
+            let (regions, seconds) = extractor.extract(path)?;
+            let size = Size { width: (seconds * 1e3).ceil() as u32, height: 1 };
             Ok(StoredRegions { name, size, regions, scores: None, tags: String::new() })
         })
     }

@@ -2,7 +2,7 @@ use std::path::Path;
 
 use vlm_core::{Precision, VisionEncoder, Visual, pack};
 use vlm_data::Regions;
-use vlm_data::picture::{ImageProcessor, Pixels, Size};
+use vlm_data::picture::{ImageProcessor, Pixels};
 use vlm_data::video::{MAX_FRAMES, Video};
 use vlm_encoders::{ResNet, SlowFast};
 use vlm_models::{FromWeights, VideoProcessor};
@@ -54,16 +54,16 @@ impl WindowExtractor {
         &self.name
     }
 
-    /// One region for each window, whose left and right are its start and end as fractions of the video; and the size of its frames.
+    /// One region for each window, whose left and right are its start and end as fractions of the video; and its length in seconds.
     /// A video of over [`MAX_FRAMES`] windows has longer ones.
     ///
     /// # Errors
     ///
     /// If the video cannot be read.
-    pub fn extract(&self, video: impl AsRef<Path>) -> Result<(Regions, Size)> {
+    pub fn extract(&self, video: impl AsRef<Path>) -> Result<(Regions, f64)> {
         let (video, (slow_fast, clips), device) = (Video::open(video)?, &self.motion, &self.engine.device);
         let count = ((video.duration() / WINDOW).round() as usize).clamp(1, MAX_FRAMES);
-        let (mut features, mut boxes, mut size) = (Vec::new(), Vec::new(), Size { width: 0, height: 0 });
+        let (mut features, mut boxes) = (Vec::new(), Vec::new());
         for window in 0..count {
             let [start, end] = [window, window + 1].map(|edge| edge as f64 / count as f64);
             let seconds = start * video.duration()..end * video.duration();
@@ -77,8 +77,7 @@ impl WindowExtractor {
                 Result::<()>::Ok(())
             })?;
             boxes.push([start as f32, 0.0, end as f32, 1.0]);
-            size = middle.original_size();
         }
-        Ok((Regions { width: features.len() / count, features, boxes }, size))
+        Ok((Regions { width: features.len() / count, features, boxes }, video.duration()))
     }
 }

@@ -5,6 +5,7 @@ mod heads;
 use std::path::Path;
 use std::sync::Arc;
 
+use heads::Head;
 use rayon::prelude::*;
 use vlm_core::{Model, Pass, pack};
 use vlm_data::dataset::{Example, SampleMaker, Seen, Words};
@@ -120,7 +121,8 @@ impl Predictor {
     ///
     /// If the model has no such head or fails, or region features are another extractor's.
     pub fn predict(&self, subject: Subject, examples: &[Example]) -> Result<Vec<vlm_data::Result<Given>>> {
-        let (head, samples) = (self.head(subject)?, self.samples(examples)?);
+        let head = self.head(subject)?;
+        let samples = self.samples_for(Some(&head), examples)?;
         let mut given = Vec::new();
         for group in groups(samples.iter().flatten().collect()) {
             given.extend(self.engine.run(|| {
@@ -133,6 +135,10 @@ impl Predictor {
     }
 
     pub(crate) fn samples(&self, examples: &[Example]) -> Result<Vec<vlm_data::Result<Sample>>> {
+        self.samples_for(None, examples)
+    }
+
+    fn samples_for(&self, head: Option<&Head>, examples: &[Example]) -> Result<Vec<vlm_data::Result<Sample>>> {
         examples.iter().try_for_each(|example| self.preprocessing.check_extractor(example))?;
         let profile = self.task.model().profile();
         let maker = SampleMaker {
@@ -141,7 +147,13 @@ impl Predictor {
             texts: self.preprocessing.texts.as_ref().expect("it has been checked"),
             tags: profile.fusion.reads_tags,
             answers: None,
-            replies: false,
+            // Only a head that continues the question needs room after it.
+            replies: !matches!(head, Some(Head::Writer(_))),
+            pictures: match head {
+                Some(Head::Chooser(_)) => None,
+                Some(Head::Classifier(head)) => Some(head.pictures()),
+                _ => Some(1),
+            },
             frames: self.manner.frames_after(self.preprocessing.frames)?,
         };
         Ok(self.engine.workers.run(|| examples.par_iter().map(|it| maker.make(it.clone(), None)).collect()))

@@ -8,8 +8,8 @@ use vlm_data::picture::ImageProcessor;
 use vlm_fusion::AnyVlp;
 use vlm_models::{Preprocessing, Sizes};
 use vlm_objectives::{
-    AnswerClassificationConfig, FrameClassificationConfig, MaskedLanguageConfig, MaskedVisionConfig,
-    MultipleChoiceConfig, RegionChoiceConfig, RegressionConfig, ReplyDecoderConfig, Task, VisualTarget,
+    AnswerClassificationConfig, FrameClassificationConfig, MaskedLanguageConfig, MaskedVisionConfig, MatchingConfig,
+    MultipleChoiceConfig, Negatives, RegionChoiceConfig, RegressionConfig, ReplyDecoderConfig, Task, VisualTarget,
 };
 
 use super::Run;
@@ -64,6 +64,13 @@ pub(super) fn fit_to_data(
         preprocessing.extractor = preprocessing.extractor.take().or(example.extractor.as_deref().map(Into::into));
     }
     preprocessing.frames = (task.model().profile().vision.takes == VisualKind::Frames).then_some(run.config.frames);
+    if CLASSIFIERS.iter().all(|(kind, _)| tables.iter().any(|table| table["kind"] == *kind)) {
+        return Err(Fault::at(
+            "objectives",
+            "has two kinds of classifier, and a model has one list of classes; keep one",
+        )
+        .into());
+    }
     let saved = preprocessing.answers.clone();
     for table in tables {
         if let (true, Some(id)) = (table["kind"] == MaskedLanguageConfig::KIND && table["mask_id"].is_null(), mask) {
@@ -71,7 +78,10 @@ pub(super) fn fit_to_data(
         }
         // A published head has layers of its own, and is kept only if these are the same.
         let own = task.specs().iter().map(|it| &it.spec).find(|it| table["kind"] == *it.kind);
-        for (key, value) in ["head", "last_word"].into_iter().filter_map(|key| Some((key, own?.settings.get(key)?))) {
+        for (key, value) in ["head", "last_word", "pooler", "transformer", "max_length", "start_id", "tied", "causal"]
+            .into_iter()
+            .filter_map(|key| Some((key, own?.settings.get(key)?)))
+        {
             table.as_object_mut().map(|table| table.entry(key).or_insert(value.clone()));
         }
         let Some((kind, key)) = CLASSIFIERS.into_iter().find(|(kind, _)| table["kind"] == *kind) else { continue };
@@ -92,7 +102,9 @@ pub(super) fn fit_to_data(
             }
             count => table[key] = count.into(),
         }
-        if let (AnswerClassificationConfig::KIND, None, Some(first)) = (kind, table.get("pictures"), firsts.first()) {
+        if let (AnswerClassificationConfig::KIND, None, Some(first)) =
+            (kind, table.get("pictures"), firsts.iter().find(|it| matches!(it.words, Some(Words::Question(..)))))
+        {
             table["pictures"] = (1 + first.views.len()).into();
         }
     }
@@ -109,9 +121,12 @@ pub(super) fn check_labels(objective: &Spec, sources: &[Source]) -> Result<(), F
         RegionChoiceConfig::KIND => ("a `box`", |it| matches!(it.words, Some(Words::Labelled(_, Label::Region(_))))),
         RegressionConfig::KIND => ("a `value`", |it| matches!(it.words, Some(Words::Labelled(_, Label::Number(_))))),
         ReplyDecoderConfig::KIND => ("an `answer`", |it| matches!(it.words, Some(Words::Question(..)))),
+        MatchingConfig::KIND if objective.config().is_ok_and(|it: MatchingConfig| it.negatives == Negatives::Tags) => {
+            ("tags", |it| it.tags.as_ref().is_some_and(|tags| !tags.trim().is_empty()))
+        }
         MaskedVisionConfig::KIND => match objective.config::<MaskedVisionConfig>().map(|it| it.target) {
             Ok(VisualTarget::HardLabels { .. } | VisualTarget::SoftLabels { .. }) => {
-                ("class scores, such as `vlm regions` stores", |it| it.fields.get::<ClassScores>().is_some())
+                ("class scores for its regions or patches", |it| it.fields.get::<ClassScores>().is_some())
             }
             _ => return Ok(()),
         },

@@ -10,7 +10,7 @@ use vlm_data::Sample;
 use vlm_data::dataset::{Example, SampleMaker};
 use vlm_fusion::{AnyVlp, Vlp};
 use vlm_models::{Composed, ModelFiles, ModelKind, Preprocessing, Pretrained, Registry, Save};
-use vlm_objectives::{ContrastiveConfig, ReplyDecoderConfig, Task};
+use vlm_objectives::{AnswerClassificationConfig, ContrastiveConfig, ReplyDecoderConfig, Task};
 
 use super::fitting::{check_labels, first_example, fit_sizes, fit_to_data, is_classifier};
 use super::{Course, Recipe, Run};
@@ -20,6 +20,8 @@ pub(super) struct Pairs {
     origin: Origin,
     profile: Profile,
     replies: bool,
+    /// Those that a question has.
+    pictures: usize,
     frames: usize,
 }
 
@@ -91,7 +93,8 @@ pub(super) fn begin(
     }
     task.specs().iter().try_for_each(|objective| check_labels(&objective.spec, &run.sources))?;
     let replies = task.objective::<ReplyDecoderConfig>().is_some();
-    let course = Pairs { origin, profile: task.model().profile(), replies, frames: run.config.frames };
+    let pictures = task.objective::<AnswerClassificationConfig>().map_or(1, |head| head.pictures());
+    let course = Pairs { origin, profile: task.model().profile(), replies, pictures, frames: run.config.frames };
     Ok((task.with_mixing(recipe.mixing), course, new_parts))
 }
 
@@ -131,6 +134,7 @@ impl Course for Pairs {
             tags: profile.fusion.reads_tags,
             answers,
             replies,
+            pictures: Some(self.pictures),
             frames,
         }
         .make(example, augment)

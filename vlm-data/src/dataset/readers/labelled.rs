@@ -68,7 +68,8 @@ impl Object {
             }
             Some(Class::Texts(answers)) => Ok(Some(answers.into())),
             Some(Class::Number(number)) => Ok(Some(vec![number.to_string()])),
-            Some(Class::Flag(flag)) => Ok(Some(vec![flag.to_string()])),
+            // As NLVR2 writes them.
+            Some(Class::Flag(flag)) => Ok(Some(vec![if flag { "True" } else { "False" }.into()])),
         }
     }
 
@@ -143,9 +144,13 @@ impl Object {
         if extras.views.len() >= MOST_CANDIDATES {
             return Err(format!("has over {MOST_CANDIDATES} pictures"));
         }
-        let span = self.get_if_fitting("start").zip(self.get_if_fitting("end")).filter(|_| extras.is_video);
+        let within = match if extras.is_video { (self.get("start")?, self.get("end")?) } else { (None, None) } {
+            (Some(start), Some(end)) => Within::Seconds(start..end),
+            (None, None) => Within::Whole,
+            _ => return Err("has only one of `start` and `end`".into()),
+        };
         Ok(Row {
-            within: span.map_or(Within::Whole, |(start, end)| Within::Seconds(start..end)),
+            within,
             kind: if has_rationales { Some("Q→A".into()) } else { self.get_if_fitting("type") },
             extras: (extras != Extras::default()).then(|| extras.into()),
             ..Row::new(name, words)

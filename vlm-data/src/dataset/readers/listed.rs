@@ -216,7 +216,8 @@ impl Listed {
         example.tags = objects.map(|objects| objects.tags.join(" "));
         if let Some(features) = &self.features {
             let picture = self.config.pictures.as_ref().and_then(|_| self.find(name, false).ok());
-            return features.complete(picture.into_iter().map(RegionsOf).fold(example, Example::with));
+            let span = if let Within::Seconds(span) = within { Some(span) } else { None };
+            return features.complete(picture.into_iter().map(RegionsOf).fold(example, Example::with), span);
         }
 
         let path = self.find(name, is_video)?;

@@ -15,7 +15,7 @@ mod webdataset;
 
 use std::fmt;
 
-pub use bottom_up::{BOTTOM_UP, StoredRegions, write_regions};
+pub use bottom_up::{BOTTOM_UP, StoredRegions, check_regions_path, write_regions};
 pub(super) use listed::RegionsOf;
 use listed::{Listed, Row};
 use serde::Deserialize;

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use tempfile::TempDir;
 use vlm::compose::*;
+use vlm::eval::exam::{Exam, Subject};
 use vlm::extract::{Extraction, Selecting};
 use vlm::recipe::{Format, Recipe, Seen, SourceConfig};
 
@@ -98,8 +99,9 @@ fn stored_regions_come_back_whole_and_only_their_own_models_take_them() {
                 .store_regions(&detector, selecting, folder.join(file), |it| skipped.extend(it.err()));
         assert!(stored.unwrap() == 3 && skipped.len() == 1 && skipped[0].to_string().contains("torn.jpg"));
         let found = detector.clone().with_threshold(0.0).detect(picture("45x131.png")).unwrap().best(5);
-        let mut examples = source(folder, file, &["b/1.png", "2", "1.png"]).unwrap();
+        let mut examples = source(folder, file, &["photos/b/1.png", "2", "a/2.png", "1.png"]).unwrap();
         assert_mentions(examples.pop().unwrap(), &["several lines"]);
+        assert_mentions(examples.pop().unwrap(), &["no line"]);
         let (example, regions) = (examples[0].as_ref().unwrap(), found.regions());
         let Some(Seen::Regions(read)) = &example.seen else { panic!() };
         assert_close("the boxes", read.boxes.as_flattened(), regions.boxes.as_flattened());
@@ -136,8 +138,14 @@ fn stored_regions_come_back_whole_and_only_their_own_models_take_them() {
     );
     let examples: Vec<_> = source(folder, "detr.tsv", &names).unwrap().into_iter().flatten().collect();
     let published = exact().load_predictor(fixture("lxmert")).unwrap();
-    assert_mentions(published.predict(vlm::eval::exam::Subject::Answers, &examples), &["those of bottom-up attention"]);
+    assert_mentions(published.predict(Subject::Answers, &examples), &["those of bottom-up attention"]);
 
+    let (detector, table) =
+        (exact().load_detector(fixture("detr")).unwrap(), write(folder, "photos/own.tsv", "image\tcaption"));
+    assert_mentions(
+        Extraction::new(folder).store_regions(&detector, Selecting::default(), table, |_| {}),
+        &["own.tsv", "kept"],
+    );
     write(folder, "later.tsv", "#vlm-regions 2\tDETR\n");
     assert_mentions(source(folder, "later.tsv", &names), &["later.tsv", "upgrade"]);
     std::fs::remove_file(folder.join("later.tsv")).unwrap();
@@ -163,6 +171,34 @@ fn each_window_of_a_video_has_its_appearance_and_then_its_motion() {
         panic!()
     };
     assert_eq!((read.width, &read.boxes[..]), (28 + 128 + 64, &[[0.0, 0.0, 0.5, 1.0], [0.5, 0.0, 1.0, 1.0]][..]));
+
+    let lines = [
+        r#"{"video": "cut", "start": 2.5, "end": 9, "value": 1}"#,
+        r#"{"video": "cut", "start": 5, "end": 9, "value": 1}"#,
+        r#"{"video": "cut", "start": 1, "value": 1}"#,
+    ];
+    let mut config = SourceConfig::new(Format::JsonLines, write(folder, "spans.jsonl", lines.join("\n")));
+    config.features = Some(folder.join("clips.tsv"));
+    let [within, beyond, open] = config.open().unwrap().examples().collect::<Vec<_>>().try_into().unwrap();
+    let Some(Seen::Regions(part)) = within.unwrap().seen else { panic!() };
+    assert_eq!((&part.features[..], &part.boxes[..]), (&read.features[read.width..], &[[0.0, 0.0, 1.0, 1.0]][..]));
+    assert_mentions(beyond, &["no window"]);
+    assert_mentions(open, &["only one of"]);
+
+    config.path =
+        write(folder, "steps.jsonl", r#"{"video": "cut", "steps": [{"start": 2, "end": 4, "label": "later"}]}"#);
+    let text = format!(
+        "[model]\npreset = 'uniter'\nsizes = {{ width = 12, heads = 2, depth = 1 }}\ntokenizer = '{}'\n[[objectives]]\nkind = 'frame-classification'\n\
+        [[data]]\nformat = 'jsonl'\npath = 'steps.jsonl'\nfeatures = 'clips.tsv'\n[train]\nsteps = 40\nlearning_rate = 0.01\n[run]\nbatch_size = 2",
+        fixture("bert").display()
+    );
+    let recipe = Recipe::read(write(folder, "recipe.toml", text)).unwrap();
+    recipe.train(recipe.run(folder.join("model")).unwrap(), &exact(), |_| {}).unwrap();
+    let mut model = (exact().load_predictor(folder.join("model")).unwrap(), Subject::Frames);
+    assert_eq!(
+        Exam::new(Subject::Frames, config.open().unwrap()).run(&mut model, drop).unwrap().scores["frame_accuracy"],
+        100.0
+    );
 
     let (resnet, images) = ResNet::pretrained(fixture("resnet"), &host()).unwrap();
     let (slow_fast, clips) = SlowFast::from_weights(&fixture("slow-fast.safetensors"), &host()).unwrap();

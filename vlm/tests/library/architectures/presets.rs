@@ -144,8 +144,8 @@ fn slow_every_preset_learns_the_shapes() {
         let (task, began) = (small(preset, 48, 2, &host()), std::time::Instant::now());
         let (seen, unseen) = (samples(&task, 8000, 1), samples(&task, 400, 2));
         // It trains on one loss at a time.
-        let steps = if preset == Preset::Uniter { 1200 } else { 500 };
-        let mut trainer = Trainer::new(task, TrainConfig::new(steps).with_learning_rate(3e-3)).unwrap();
+        let steps = if preset == Preset::Uniter { 1600 } else { 800 };
+        let mut trainer = Trainer::new(task, TrainConfig::new(steps).with_learning_rate(1.5e-3)).unwrap();
         let [colours, shapes] = named_rightly(&trainer.fit(shuffled(&seen, 32, 0, &host())).unwrap(), &unseen);
         println!("{preset:?}: colours {colours}, shapes {shapes}, in {:.0?}", began.elapsed());
         // Chance is a sixth and a quarter.

@@ -54,8 +54,10 @@ fn uniter_reads_boxes_where_visual_bert_does_not_and_trains_one_loss_at_a_time()
 fn vl_bert_trains_its_backbone_and_puts_the_picture_on_each_word() {
     let (task, batch) = start(Preset::VlBert);
     // With attention silenced, nothing else could bring the picture to a word.
-    let task =
-        replace_parameters(task, |it| it.path.contains("attention.sublayer.output").then(|| it.values.zeros_like()));
+    let task = replace_parameters(task, |it| match &it.path {
+        path if path.contains("attention.sublayer.output") => Some(it.values.zeros_like()),
+        path => path.ends_with("picture_gain").then(|| it.values.ones_like()),
+    });
     assert!(reaches(&task, fused(&task, &batch).streams.text.values())("vision.backbone.stem"));
 }
 

@@ -2,11 +2,12 @@
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use vlm::core::Rng;
+use vlm::compose::{Preprocessing, Prompt, Rng, Sample, VisualKind};
+use vlm::data::dataset::SampleMaker;
 use vlm::eval::exam::{Exam, Given, Manner, Report, Respondent, Subject, Timeline};
 use vlm::eval::reranked_retrieval;
 use vlm::image::{Rgb, RgbImage};
-use vlm::recipe::{Example, Format, Recipe, Source, SourceConfig};
+use vlm::recipe::{Example, Format, Label, Recipe, Source, SourceConfig, Words};
 
 use crate::common::*;
 use crate::training::write;
@@ -274,6 +275,38 @@ fn published_families_are_fine_tuned_with_their_heads_or_say_what_the_data_lacks
         });
         assert!((1e-6..1e-4).contains(&distance(&before, &after)));
     }
+}
+
+#[test]
+fn a_long_question_keeps_its_end_and_only_answers_are_written() {
+    let Preprocessing { images, texts, .. } = Preprocessing::load(fixture("blip-vqa")).unwrap();
+    let (images, texts) = (images.as_ref(), &texts.unwrap());
+    let maker = SampleMaker {
+        takes: VisualKind::Pixels,
+        images,
+        texts,
+        tags: false,
+        answers: None,
+        replies: false,
+        pictures: Some(1),
+        frames: 1,
+    };
+    let (question, mut example) = ("a photo ".repeat(40) + "two", Example::new("it", picture("9x7.png"), ""));
+    let last_words = |ids: &[u32]| texts.tokenizer.decode(&ids[ids.len() - 4..]).unwrap();
+    let written = |sample: &Sample| sample.text.ids.len() - sample.fields.get::<Prompt>().unwrap().0;
+
+    example.words = Some(Words::Question(question.clone(), vec![("red cat".into(), 1.0)]));
+    let sample = maker.make(example.clone(), None).unwrap();
+    assert_eq!((&*last_words(&sample.text.ids), written(&sample)), ("two red cat", 3));
+    assert_eq!(written(&SampleMaker { replies: true, ..maker }.make(example.clone(), None).unwrap()), 0);
+
+    example.words = Some(Words::Labelled(question, Label::Choice { right: 0, relevance: Vec::new() }));
+    example.choices = vec!["red".into(), "cat".into()];
+    let sample = maker.make(example.clone(), None).unwrap();
+    assert_eq!((&*last_words(&sample.choices[1].ids), written(&sample)), ("two cat", 0));
+
+    (example.words, example.views) = (Some(Words::Labelled(String::new(), Label::Number(1.0))), vec![example.clone()]);
+    assert_mentions(maker.make(example, None), &["it: is one of 2"]);
 }
 
 struct Fixed(Given);

@@ -2,19 +2,22 @@
 //!
 //! Those that are written here have a first line that names their extractor, and a last column of tags.
 
+mod write;
+
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use vlm_core::ClassScores;
+pub use write::{StoredRegions, check_regions_path, write_regions};
 
 use super::{file_name, key};
-use crate::dataset::{Example, Seen};
-use crate::files::Staged;
-use crate::picture::{Size, is_hidden};
+use crate::dataset::{Example, FrameMoments, Seen};
+use crate::picture::is_hidden;
 use crate::{Error, Regions, Result};
 
 /// Ten times a line of 100 regions with their class scores.
@@ -25,63 +28,14 @@ const HEADER: (&str, u32) = ("#vlm-regions ", 1);
 /// The extractor of a file that names none.
 pub const BOTTOM_UP: &str = "bottom-up attention";
 
-/// One line of a file of region features.
-#[derive(Debug, Clone, PartialEq)]
-pub struct StoredRegions {
-    /// The picture's path, from the folder that annotations will name it from.
-    pub name: String,
-    /// Its size.
-    pub size: Size,
-    /// At least one.
-    pub regions: Regions,
-    /// Their class distributions, if the extractor has classes.
-    pub scores: Option<ClassScores>,
-    /// Their names.
-    pub tags: String,
-}
-
-/// Writes such a file as `pictures` come, whole or not at all. No name may have a control character.
-///
-/// # Errors
-///
-/// If one of `pictures` is an error, there is none, or the file cannot be written.
-pub fn write_regions<E: From<Error>>(
-    path: &Path,
-    extractor: &str,
-    pictures: impl Iterator<Item = Result<StoredRegions, E>>,
-) -> Result<usize, E> {
-    let encoded =
-        |values: &[f32]| BASE64_STANDARD.encode(values.iter().flat_map(|it| it.to_le_bytes()).collect::<Vec<_>>());
-    let (mut count, mut failure) = (0, None);
-    let staged = Staged::new(path, |file| {
-        writeln!(file, "{}{}\t{extractor}", HEADER.0, HEADER.1)?;
-        pictures.map_while(|it| it.map_err(|error| failure = Some(error)).ok()).try_for_each(|it| {
-            let (Size { width, height }, Regions { features, boxes, .. }) = (it.size, it.regions);
-            let sides = [width as f32, height as f32].into_iter().cycle();
-            let corners: Vec<_> = boxes.as_flattened().iter().zip(sides).map(|(edge, side)| edge * side).collect();
-            let arrays = [corners, features, it.scores.map_or(Vec::new(), |it| it.0.concat())].map(|it| encoded(&it));
-            let tags = it.tags.replace(char::is_control, " ");
-            count += 1;
-            writeln!(file, "{}\t{width}\t{height}\t{}\t{}\t{tags}", it.name, boxes.len(), arrays.join("\t"))
-        })
-    })?;
-    match failure {
-        Some(error) => Err(error),
-        None if count == 0 => {
-            Err(Error::content(path, "would be empty, since nothing could be read; give other files").into())
-        }
-        None => Ok(staged.commit().map(|()| count)?),
-    }
-}
-
 /// Such a file is tens of gigabytes, so only each line's place is kept.
 pub(super) struct Features {
     path: PathBuf,
     files: Vec<PathBuf>,
     /// Each picture's file, and its offset there.
     places: HashMap<String, (usize, u64)>,
-    /// The names by their keys. `None` stands for a key that several share.
-    names: HashMap<String, Option<String>>,
+    /// The names by their keys.
+    names: HashMap<String, Vec<String>>,
     extractor: Arc<str>,
 }
 
@@ -131,15 +85,15 @@ impl Features {
                 format!("has features of {first} and of {second}; keep those of one extractor"),
             ));
         }
-        let mut names = HashMap::new();
+        let mut names = HashMap::<_, Vec<_>>::new();
         for name in places.keys() {
-            names.entry(key(name).to_owned()).and_modify(|it| *it = None).or_insert(Some(name.clone()));
+            names.entry(key(name).to_owned()).or_default().push(name.clone());
         }
         Ok(Self { path: path.into(), files, places, names, extractor: extractors.concat().into() })
     }
 
-    /// Gives `example` the regions of the picture that it names.
-    pub fn complete(&self, mut example: Example) -> Result<Example> {
+    /// Gives `example` the regions of the picture that it names, or the windows of its video, within `span` if not all.
+    pub fn complete(&self, example: Example, span: Option<&Range<f64>>) -> Result<Example> {
         let fault = |problem: &str| {
             Error::content(
                 &self.path,
@@ -147,11 +101,14 @@ impl Features {
             )
         };
         let own = example.name.replace('\\', "/");
-        let (stored, shown) = match self.names.get(key(&own)).ok_or_else(|| fault("has no line"))? {
-            Some(only) => (only.as_str(), key(&own)),
-            None => (own.trim_start_matches("./"), own.trim_start_matches("./")),
+        let namesakes = self.names.get(key(&own)).map_or(&[][..], Vec::as_slice);
+        let fitting: Vec<_> = namesakes.iter().filter(|stored| share_folders(stored, &own)).collect();
+        let stored = match (fitting.iter().find(|&&stored| *stored == own), &fitting[..]) {
+            (Some(stored), _) | (None, [stored]) => stored.as_str(),
+            (None, []) => return Err(fault("has no line")),
+            _ => return Err(Error::content(&self.path, format!("has several lines for {own:?}; name its folder too"))),
         };
-        let (file, offset) = *self.places.get(stored).ok_or_else(|| fault("has several lines"))?;
+        let (shown, (file, offset)) = (if namesakes.len() == 1 { key(&own) } else { stored }, self.places[stored]);
         let path = &self.files[file];
         let read = || {
             let (mut file, mut line) = (File::open(path)?, String::new());
@@ -162,17 +119,54 @@ impl Features {
         };
         let line = read().map_err(Error::reading(path))?;
         let columns: Vec<_> = line.trim_matches(['\r', '\n', ' ']).split('\t').collect();
-        let (regions, scores) = parse(&columns).ok_or_else(|| fault("has a damaged line"))?;
-        let tags = example.tags.take().or(columns.get(7).filter(|_| columns.len() == 8).map(|&tags| tags.into()));
-        scores.into_iter().for_each(|scores| example.fields.insert(scores));
+        let (mut regions, scores) = parse(&columns).ok_or_else(|| fault("has a damaged line"))?;
+        let tags = example.tags.clone().or(columns.get(7).filter(|_| columns.len() == 8).map(|&tags| tags.into()));
+        let mut fields = example.fields.clone();
+        scores.into_iter().for_each(|scores| fields.insert(scores));
+        let mut name = format!("{shown} of {}", self.path.display());
+        if let [_, milliseconds, _, _, _, _, "", _] = columns[..] {
+            let seconds = milliseconds.parse().unwrap_or(0.0) / 1e3;
+            let moments = keep_windows(&mut regions, seconds, span.unwrap_or(&(0.0..seconds)));
+            if moments.is_empty() {
+                return Err(fault("has no window within the times"));
+            }
+            fields.insert(FrameMoments(moments));
+            name.extend(span.map(|span| format!(" from {} to {} s", span.start, span.end)));
+        } else if span.is_some() {
+            return Err(fault("has no times"));
+        }
         Ok(Example {
             seen: Some(Seen::Regions(regions)),
-            name: format!("{shown} of {}", self.path.display()),
+            name,
             extractor: Some(self.extractor.clone()),
             tags,
+            fields,
             ..example
         })
     }
+}
+
+/// Whether two paths of one file's name can be the same file's, as seen from different folders.
+fn share_folders(first: &str, second: &str) -> bool {
+    let folders = |path| str::rsplit(path, '/').skip(1).filter(|&name| name != ".");
+    folders(first).zip(folders(second)).all(|(first, second)| first == second)
+}
+
+/// Keeps the windows that overlap `span` in a video of so many `seconds`, with their boxes as fractions of that, and gives their middles.
+fn keep_windows(windows: &mut Regions, seconds: f64, span: &Range<f64>) -> Vec<f64> {
+    let (features, boxes) = (std::mem::take(&mut windows.features), std::mem::take(&mut windows.boxes));
+    let (span, mut middles) = (span.start..span.end.min(seconds), Vec::new());
+    for (feature, [left, top, right, bottom]) in features.chunks(windows.width).zip(boxes) {
+        let [start, end] = [left, right].map(|edge| (f64::from(edge) * seconds).min(span.end).max(span.start));
+        // Less would be an edge's rounding.
+        if end - start > 1e-3 {
+            let [left, right] = [start, end].map(|edge| ((edge - span.start) / (span.end - span.start)) as f32);
+            windows.boxes.push([left, top, right, bottom]);
+            windows.features.extend(feature);
+            middles.push(start.midpoint(end));
+        }
+    }
+    middles
 }
 
 fn parse(columns: &[&str]) -> Option<(Regions, Option<ClassScores>)> {
