@@ -5,7 +5,7 @@ use burn::module::{Module, Param};
 use burn::tensor::Tensor;
 use vlm_core::layers::{Linear, LinearConfig, Norm};
 use vlm_core::ops::{self, Activation, Epilogue};
-use vlm_core::{Error, Init, Profile, Result, Weight};
+use vlm_core::{Error, Init, Profile, Result, Weight, pack};
 
 /// What follows the linear map of a head's hidden layer.
 #[derive(Config, Debug, Copy, PartialEq, Eq)]
@@ -122,6 +122,13 @@ impl WordHead {
             bias: init.constant([vocabulary], 0.0),
             table: (!tied).then(|| init.random(table, 0.02).into()),
         }
+    }
+
+    /// For many calls in a row: with the tied table laid out once for the products, and not in each.
+    pub(crate) fn for_writing(&self, token_embeddings: Tensor<2>) -> Self {
+        let precision = self.transform.linear.precision();
+        let packed = || (!token_embeddings.is_autodiff()).then(|| pack(Weight::from(token_embeddings), precision));
+        Self { table: self.table.clone().or_else(packed), ..self.clone() }
     }
 
     /// `[items, width]` to `[items, vocabulary]`, given the model's `token_embeddings`.

@@ -114,14 +114,16 @@ impl PrefixLanguage {
         let starts: Vec<_> = (0..pass.batch().size()).map(|row| &given.row(row)[..given.words_end(row)]).collect();
         // Beyond its prompt, a captioner has only ever read forwards.
         let prompted = prompts(pass.batch());
-        let prefix = |&row: &usize| if self.splits_at_random { starts[row].len() } else { prompted[row].unwrap_or(1) };
-        let vision = pass.vision()?.remembering();
+        let prefix = |&row: &usize| {
+            if self.splits_at_random { starts[row].len() } else { prompted[row].unwrap_or(1).min(starts[row].len()) }
+        };
+        let (vision, head) = (pass.vision()?.remembering(), self.head.for_writing(model.token_embeddings()));
         search.run(&starts, |rows, texts| {
             let so_far = self.as_read(Text::new(texts)?, rows.iter().map(prefix).collect())?;
             let (vision, tags) = (vision.rows(rows), pass.tags()?.map(|tags| tags.rows(rows)));
             let fused = model.fuse(Streams { vision, text: model.encode_text(&so_far)?, tags })?;
             let last = so_far.tokens(fused.streams.text.values())?.select(Position::Last);
-            let logits = self.head.forward(last.values().squeeze_dim(1), model.token_embeddings());
+            let logits = head.forward(last.values().squeeze_dim(1), model.token_embeddings());
             Ok(log_softmax(logits, 1).into_data().iter().collect())
         })
     }

@@ -53,6 +53,7 @@ fn fused_models_are_asked_scored_and_timed() {
         assert_eq!(with(model, "eval classes q.jsonl --max-tokens 3 --beams 2").expect(0, &[]).json()["f1"], 100.0);
         assert!(with(model, "bench fused --batch 2 --seconds 0").expect(0, &[]).json()["per_s"].as_f64() > Some(0.0));
     }
+    with("blip-caption", "bench fused --batch 1 --seconds 0").expect(0, &[]);
     with("blip-vqa", "eval regression q.jsonl").expect(2, &["`regression`"]);
     with("blip-vqa", "ask 9x7.png cat? --choices a,b").expect(2, &["--choices"]);
 

@@ -79,10 +79,11 @@ impl ReplyDecoder {
     pub fn write(&self, pass: &Pass, mut search: BeamSearch) -> Result<Vec<Vec<u32>>> {
         let (questions, start) = (pass.fused()?.streams.text.remembering(), [self.config.start_id]);
         search.max_length = search.max_length.min(self.config.max_length);
+        let head = self.head.for_writing(self.words.val());
         let replies = search.run(&vec![&start[..]; pass.batch().size()], |rows, texts| {
             let last =
                 self.transformer.forward_position(self.embed(texts)?, Some(&questions.rows(rows)), Position::Last);
-            Ok(log_softmax(self.head.forward(last.values().squeeze_dim(1), self.words.val()), 1)
+            Ok(log_softmax(head.forward(last.values().squeeze_dim(1), self.words.val()), 1)
                 .into_data()
                 .iter()
                 .collect())

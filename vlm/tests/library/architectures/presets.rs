@@ -143,8 +143,8 @@ fn slow_every_preset_learns_the_shapes() {
     let failed = Preset::ALL.into_iter().filter(|&preset| {
         let (task, began) = (small(preset, 48, 2, &host()), std::time::Instant::now());
         let (seen, unseen) = (samples(&task, 8000, 1), samples(&task, 400, 2));
-        // It trains on one loss at a time.
-        let steps = if preset == Preset::Uniter { 1600 } else { 800 };
+        // UNITER trains on one loss at a time, and VLMo's layers start at a tenth of their strength.
+        let steps = if matches!(preset, Preset::Uniter | Preset::Vlmo) { 1600 } else { 800 };
         let mut trainer = Trainer::new(task, TrainConfig::new(steps).with_learning_rate(1.5e-3)).unwrap();
         let [colours, shapes] = named_rightly(&trainer.fit(shuffled(&seen, 32, 0, &host())).unwrap(), &unseen);
         println!("{preset:?}: colours {colours}, shapes {shapes}, in {:.0?}", began.elapsed());

@@ -295,15 +295,15 @@ fn a_long_question_keeps_its_end_and_only_answers_are_written() {
     let last_words = |ids: &[u32]| texts.tokenizer.decode(&ids[ids.len() - 4..]).unwrap();
     let written = |sample: &Sample| sample.text.ids.len() - sample.fields.get::<Prompt>().unwrap().0;
 
-    example.words = Some(Words::Question(question.clone(), vec![("red cat".into(), 1.0)]));
+    example.words = Some(Words::Question(question.clone(), vec![("a two".into(), 1.0)]));
     let sample = maker.make(example.clone(), None).unwrap();
-    assert_eq!((&*last_words(&sample.text.ids), written(&sample)), ("two red cat", 3));
+    assert_eq!((&*last_words(&sample.text.ids), written(&sample)), ("two a two", 3));
     assert_eq!(written(&SampleMaker { replies: true, ..maker }.make(example.clone(), None).unwrap()), 0);
 
     example.words = Some(Words::Labelled(question, Label::Choice { right: 0, relevance: Vec::new() }));
-    example.choices = vec!["red".into(), "cat".into()];
+    example.choices = vec!["a".into(), "two".into()];
     let sample = maker.make(example.clone(), None).unwrap();
-    assert_eq!((&*last_words(&sample.choices[1].ids), written(&sample)), ("two cat", 0));
+    assert_eq!((&*last_words(&sample.choices[1].ids), written(&sample)), ("two two", 0));
 
     (example.words, example.views) = (Some(Words::Labelled(String::new(), Label::Number(1.0))), vec![example.clone()]);
     assert_mentions(maker.make(example, None), &["it: is one of 2"]);
