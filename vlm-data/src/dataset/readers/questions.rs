@@ -82,8 +82,10 @@ pub(super) fn gqa(path: &Path) -> Result<Vec<Row>> {
     let row = |Question { image_id, question, answer, types }| {
         Row::question(image_id, question, vec![(answer, 1.0)], types.and_then(|it| it.structural))
     };
-    let questions = read_json::<BTreeMap<String, Question>>(path)?.into_values();
-    Ok(questions.map(row).collect())
+    let mut rows: Vec<_> = read_json::<BTreeMap<String, Question>>(path)?.into_values().map(row).collect();
+    // The file scatters a picture's questions. Together, they need only one look at it.
+    rows.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(rows)
 }
 
 pub(super) fn nlvr2(path: &Path) -> Result<Vec<Row>> {

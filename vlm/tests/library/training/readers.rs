@@ -238,10 +238,12 @@ fn questions_come_with_their_scores_and_conversations_with_their_turns() {
     assert_eq!(read(folder, json!({"format": "vqa", "path": "q.json", "answers": "a.json"})), [expected]);
 
     let question = json!({"semantic": [], "question": "Is it overcast?", "imageId": "n161313", "isBalanced": true, "answer": "no", "fullAnswer": "No, it is clear."});
-    write(folder, "g.json", json!({"201307251": question}).to_string());
+    let between = json!({"question": "Who?", "imageId": "42", "answer": "cat"});
+    write(folder, "g.json", json!({"201307251": question, "201307252": between, "201307253": question}).to_string());
+    let overcast = r#"gqa/n161313.jpg: Question("Is it overcast?", [("no", 1.0)])"#;
     assert_eq!(
         read(folder, json!({"format": "gqa", "path": "g.json"})),
-        [r#"gqa/n161313.jpg: Question("Is it overcast?", [("no", 1.0)])"#]
+        [&format!(r#"{}: Question("Who?", [("cat", 1.0)])"#, COCO[0]), overcast, overcast]
     );
 
     let turns = [("human", "<image>\nWho?"), ("gpt", "A cat."), ("human", "Where?"), ("gpt", "Here.")]
