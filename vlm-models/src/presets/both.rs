@@ -32,8 +32,7 @@ pub(super) fn vlmo(sizes: &Sizes) -> Design {
     let experts = ExpertsConfig::new(layers.clone(), layers.depth.div_ceil(6));
     let patches = sizes.patches([224, 16], sizes.vit_layers(0).with_output_norm(false)).with_mask_token(true);
     let fusion = around(HybridConfig::new(sizes.class_tokens(768)).with_through_fusion(true), experts);
-    let mut words = sizes.text(sizes.bert_layers(0));
-    words.max_length = sizes.max_length.unwrap_or(40);
+    let words = sizes.words(40);
     Design::new(spec(patches), spec(words), fusion)
         .with(1.0, ContrastiveConfig::new())
         .with(1.0, MatchingConfig::new().with_negatives(HARD))

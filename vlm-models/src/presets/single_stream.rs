@@ -58,8 +58,7 @@ pub(super) fn oscar(sizes: &Sizes) -> Design {
 
 pub(super) fn vilt(sizes: &Sizes) -> Design {
     let patches = sizes.patches([384, 32], sizes.vit_layers(0).with_output_norm(false)).with_stretch(Stretch::Bilinear);
-    let mut words = sizes.text(sizes.bert_layers(0));
-    words.max_length = sizes.max_length.unwrap_or(40);
+    let words = sizes.words(40);
     let mut layers = sizes.vit_layers(12);
     layers.block.dropout.get_or_insert(0.1);
     Design::new(spec(patches), spec(words), spec(SingleStreamConfig::new(layers)))
@@ -70,8 +69,7 @@ pub(super) fn vilt(sizes: &Sizes) -> Design {
 
 pub(super) fn sim_vlm(sizes: &Sizes) -> Design {
     let grid = around(GridEncoderConfig::new(sizes.vit_layers(0)), sizes.resnet(3));
-    let mut words = sizes.text(sizes.bert_layers(0));
-    words.max_length = sizes.max_length.unwrap_or(256);
+    let words = sizes.words(256);
     Design::new(grid, spec(words), spec(SingleStreamConfig::new(sizes.vit_layers(12))))
         .with(1.0, PrefixLanguageConfig::new())
 }

@@ -73,6 +73,11 @@ impl Sizes {
         .with_segments(Some(2))
     }
 
+    /// BERT's embeddings with no layers, for texts of up to the `published` length.
+    pub(super) fn words(&self, published: usize) -> TextTransformerConfig {
+        TextTransformerConfig { max_length: self.max_length.unwrap_or(published), ..self.text(self.bert_layers(0)) }
+    }
+
     pub(super) fn patches(
         &self,
         [image_size, patch_size]: [usize; 2],

@@ -108,7 +108,7 @@ impl Objective for AnswerClassification {
         let asked: Vec<_> = (0..samples.len()).filter(|&row| !samples[row].0.is_empty()).collect();
         let (dims @ [rows, count], device) = ([asked.len(), logits.dims()[1]], logits.device());
         if rows == 0 {
-            return Ok(Loss::from(Mean::empty(&device)).with_metric("accuracy", Mean::empty(&device)));
+            return Ok(super::unlabelled("accuracy", &device));
         }
         let (logits, mut scores) = (logits.select(0, indices(asked.iter().copied(), &device)), vec![0.0; rows * count]);
         for (place, &row) in asked.iter().enumerate() {

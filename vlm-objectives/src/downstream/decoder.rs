@@ -4,8 +4,8 @@ use burn::tensor::activation::log_softmax;
 use burn::tensor::{Tensor, module};
 use vlm_core::layers::{Transformer, TransformerConfig};
 use vlm_core::{
-    Error, Init, Loss, Mean, Objective, ObjectiveConfig, PartConfig, Pass, Position, Profile, Reply, Result, Rng,
-    Selection, Text, Tokens, Visibility, indices,
+    Error, Init, Loss, Objective, ObjectiveConfig, PartConfig, Pass, Position, Profile, Reply, Result, Rng, Selection,
+    Text, Tokens, Visibility, indices,
 };
 
 use crate::heads::WordHead;
@@ -105,7 +105,7 @@ impl Objective for ReplyDecoder {
         let replies: Vec<_> = replies.map(|ids| &ids[..ids.len().min(self.config.max_length)]).collect();
         let (labels, device) = (replies.concat(), pass.device());
         if labels.is_empty() {
-            return Ok(Loss::from(Mean::empty(&device)).with_metric("accuracy", Mean::empty(&device)));
+            return Ok(super::unlabelled("accuracy", &device));
         }
         Text::new(&[&labels])?.check_ids(pass.model().profile().vocabulary)?;
         let shifted = replies.iter().map(|ids| [&[self.config.start_id], &ids[..ids.len().saturating_sub(1)]].concat());

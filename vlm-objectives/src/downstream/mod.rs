@@ -8,7 +8,7 @@ mod regions;
 mod regression;
 
 pub use answers::{AnswerClassification, AnswerClassificationConfig};
-use burn::tensor::Tensor;
+use burn::tensor::{Device, Tensor};
 pub use choice::{MultipleChoice, MultipleChoiceConfig};
 pub use decoder::{ReplyDecoder, ReplyDecoderConfig};
 pub use frames::{FrameClassification, FrameClassificationConfig};
@@ -24,7 +24,7 @@ fn classify(logits: Tensor<2>, labels: impl Iterator<Item = Option<usize>>) -> L
     let (rows, labels): (Vec<_>, Vec<_>) = labels.enumerate().filter_map(|(row, label)| Some((row, label?))).unzip();
     let device = logits.device();
     if rows.is_empty() {
-        return Loss::from(Mean::empty(&device)).with_metric("accuracy", Mean::empty(&device));
+        return unlabelled("accuracy", &device);
     }
     losses::classification(logits.select(0, indices(rows, &device)), indices(labels, &device), 0.0)
 }
@@ -34,4 +34,9 @@ fn beside_pooled(head: &Head, tokens: Tensor<3>, pooled: Tensor<2>) -> Tensor<3>
     let ([batch, length, _], [_, width]) = (tokens.dims(), pooled.dims());
     let pooled = pooled.unsqueeze_dim::<3>(1).expand([batch, length, width]);
     head.forward_joined(vec![tokens.flatten(0, 1), pooled.flatten(0, 1)]).reshape([batch as i64, length as i64, -1])
+}
+
+/// The loss of a batch in which no sample has the head's label.
+fn unlabelled(metric: &'static str, device: &Device) -> Loss {
+    Loss::from(Mean::empty(device)).with_metric(metric, Mean::empty(device))
 }

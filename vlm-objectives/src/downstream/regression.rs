@@ -52,7 +52,7 @@ impl Objective for Regression {
         let rated = pass.batch().optional_field::<Rating>().enumerate().filter_map(|(row, it)| Some((row, it?.0)));
         let ((rows, ratings), device): ((Vec<_>, Vec<_>), _) = (rated.unzip(), pass.device());
         if rows.is_empty() {
-            return Ok(Loss::from(Mean::empty(&device)).with_metric("error", Mean::empty(&device)));
+            return Ok(super::unlabelled("error", &device));
         }
         let targets = Tensor::from_data(TensorData::new(ratings, [rows.len(), 1]), &device);
         let predictions = self.predict(pass)?.select(0, indices(rows, &device));

@@ -116,7 +116,7 @@ impl Gallery {
                 gallery.skipped += usize::from(sample.is_err());
                 hear(sample.map(drop));
             }
-            let ids = model.preprocessing.texts.as_ref().expect("it has been checked").prepare(&caption)?;
+            let ids = model.texts().prepare(&caption)?;
             gallery.captions.extend(numbers[&example.name].map(|number| (number, ids)));
         }
         match gallery.shown.is_empty() {

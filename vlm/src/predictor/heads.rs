@@ -55,7 +55,7 @@ impl Predictor {
     }
 
     fn write(&self, search: impl FnOnce(BeamSearch) -> vlm_core::Result<Vec<Vec<u32>>>) -> Result<Vec<Given>> {
-        let texts = self.preprocessing.texts.as_ref().expect("it has been checked");
+        let texts = self.texts();
         let blank = texts.prepare("")?;
         let &end_id = blank.ids.get(blank.words.end).filter(|_| blank.words.start > 0).ok_or_else(|| {
             Error::Argument(

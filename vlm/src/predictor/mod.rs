@@ -9,6 +9,7 @@ use heads::Head;
 use rayon::prelude::*;
 use vlm_core::{Model, Pass, pack};
 use vlm_data::dataset::{Example, SampleMaker, Seen, Words};
+use vlm_data::text::TextProcessor;
 use vlm_data::{Media, Sample, VisualSample};
 use vlm_fusion::AnyVlp;
 use vlm_models::{ModelFiles, Preprocessing, Registry};
@@ -33,7 +34,7 @@ const MOST_PAIRS: usize = 64;
 #[derive(Debug, Clone)]
 pub struct Predictor {
     pub(crate) task: Arc<Task<AnyVlp>>,
-    pub(crate) preprocessing: Arc<Preprocessing>,
+    preprocessing: Arc<Preprocessing>,
     pub(crate) engine: Arc<Engine>,
     manner: Manner,
 }
@@ -90,6 +91,10 @@ impl Predictor {
         &self.task
     }
 
+    pub(crate) fn texts(&self) -> &TextProcessor {
+        self.preprocessing.texts.as_ref().expect("a model without one is not loaded")
+    }
+
     /// Answers a question about a picture: a path, a file's bytes, or a decoded image. A captioner continues the text, which may be empty.
     ///
     /// # Errors
@@ -144,7 +149,7 @@ impl Predictor {
         let maker = SampleMaker {
             takes: profile.vision.takes,
             images: self.preprocessing.images.as_ref(),
-            texts: self.preprocessing.texts.as_ref().expect("it has been checked"),
+            texts: self.texts(),
             tags: profile.fusion.reads_tags,
             answers: None,
             // Only a head that continues the question needs room after it.
